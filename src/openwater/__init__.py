@@ -1,0 +1,1 @@
+"""Small-object detection in drone imagery over open water."""

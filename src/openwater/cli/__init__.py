@@ -1,0 +1,1 @@
+"""Arguments → config → one call."""

@@ -1,0 +1,1 @@
+"""One module per command. Its docstring is its `--help`, so heavy imports wait until `run`."""

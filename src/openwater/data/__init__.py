@@ -1,0 +1,1 @@
+"""Files → index → cache → augmentation → batches."""

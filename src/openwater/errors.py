@@ -1,0 +1,16 @@
+"""The one exception that is shown to users without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class OpenwaterError(Exception):
+    """Something that the user can fix. The message names the cause and what to do next."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence naming the valid names nearest to a mistyped one, or all of them if none is near."""
+    names = sorted(set(valid))
+    if nearest := get_close_matches(name, names, n=3):
+        return f"Did you mean {' or '.join(nearest)}?"
+    return f"Choose from: {', '.join(names)}."

@@ -1,0 +1,1 @@
+"""Metrics, profiling and plots."""

@@ -1,0 +1,1 @@
+"""Run identity, run folders, sweeps and reports."""

@@ -1,0 +1,29 @@
+"""What backbones, necks and heads promise each other."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from torch import Tensor, nn
+
+from openwater.boxes import Detections, Targets
+
+Pyramid = dict[int, Tensor]  # level → (B, C, H / 2^level, W / 2^level)
+Channels = dict[int, int]  # level → C
+
+COARSEST_STRIDE = 32  # every input's sides are multiples of this
+
+
+class Head(nn.Module, ABC):
+    """Reads every level of a pyramid. What `forward` returns is the head's own business."""
+
+    @abstractmethod
+    def loss(self, outputs: Any, targets: Targets) -> dict[str, Tensor]:
+        """Named, weighted terms per image. Training differentiates their sum times the batch size."""
+
+    @abstractmethod
+    def decode(self, outputs: Any) -> tuple[Tensor, Tensor]:
+        """Boxes (B, A, 4) in input pixels and class probabilities (B, A, K), in fp32. Exports end here."""
+
+    @abstractmethod
+    def select(self, boxes: Tensor, scores: Tensor, min_score: float, limit: int) -> list[Detections]:
+        """The best `limit` detections of each image, from what `decode` gave."""

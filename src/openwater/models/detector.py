@@ -1,0 +1,41 @@
+"""A detector is a backbone, a neck and a head."""
+
+import copy
+from typing import Any
+
+from torch import Tensor, nn
+
+from openwater.boxes import Detections
+from openwater.models.contract import Head
+
+
+class Detector(nn.Module):
+    """Takes (B, 3, H, W) RGB images in [0, 1], whose sides are multiples of 32."""
+
+    def __init__(self, backbone: nn.Module, neck: nn.Module, head: Head) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.neck = neck
+        self.head = head
+
+    def forward(self, images: Tensor) -> Any:
+        """The head's outputs, for its `loss` or its `decode`."""
+        return self.head(self.neck(self.backbone(images)))
+
+    def detect(self, images: Tensor, min_score: float = 0.001, limit: int = 300) -> list[Detections]:
+        return self.head.select(*self.head.decode(self(images)), min_score, limit)
+
+
+def fuse(detector: Detector) -> Detector:
+    """A copy for inference with the same output, in which each module that has `fused()` is replaced by it."""
+    fused = copy.deepcopy(detector).eval()
+    _fuse_children(fused)
+    return fused
+
+
+def _fuse_children(module: nn.Module) -> None:
+    for name, child in module.named_children():
+        if callable(fused := getattr(child, "fused", None)):
+            child = fused().eval()
+            setattr(module, name, child)
+        _fuse_children(child)

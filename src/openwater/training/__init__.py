@@ -1,0 +1,1 @@
+"""The training loop: Lightning modules, optimiser, EMA and the fast step."""
