@@ -1,0 +1,9 @@
+# Generated sea scenes. They need no download and are written once, into the cache.
+_target_: openwater.datasets.synthetic
+train_images: 256
+val_images: 64
+width: 640
+height: 360
+object_scale: 2.0  # 1 gives the sizes, in pixels, that SeaDronesSee's objects have at an input of 640
+seed: 0
+limit: null  # images per split

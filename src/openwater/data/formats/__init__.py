@@ -1,0 +1,1 @@
+"""Readers, one per format. Each turns label files into the same raw records."""
