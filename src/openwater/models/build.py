@@ -1,10 +1,8 @@
 """From an architecture, as plain data, to a detector."""
 
-from functools import partial
 from typing import Any
 
-from hydra.utils import instantiate
-
+from openwater.building import build
 from openwater.models.detector import Detector
 
 PARTS = ("backbone", "pooling", "neck", "head")
@@ -14,9 +12,7 @@ Architecture = dict[str, Any]  # the resolved config of each of PARTS
 
 def build_detector(architecture: Architecture, num_classes: int) -> Detector:
     """Each part is built from the channels that the one before it declares."""
-    make: dict[str, partial[Any]] = {
-        part: instantiate(architecture[part], _partial_=True, _convert_="all") for part in PARTS
-    }
+    make = {part: build(architecture[part], _partial_=True) for part in PARTS}
     backbone = make["backbone"](pooling=make["pooling"])
     neck = make["neck"](in_channels=backbone.channels)
     head = make["head"](

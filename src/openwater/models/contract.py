@@ -1,11 +1,13 @@
 """What backbones, necks and heads promise each other."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor, nn
 
 from openwater.boxes import Detections, Targets
+from openwater.errors import OpenwaterError
 
 Pyramid = dict[int, Tensor]  # level → (B, C, H / 2^level, W / 2^level)
 Channels = dict[int, int]  # level → C
@@ -27,3 +29,14 @@ class Head(nn.Module, ABC):
     @abstractmethod
     def select(self, boxes: Tensor, scores: Tensor, min_score: float, limit: int) -> list[Detections]:
         """The best `limit` detections of each image, from what `decode` gave."""
+
+    def class_parameters(self) -> list[nn.Parameter]:
+        """Those with a row per class, so that fine-tuning can carry classes over by name."""
+        return []
+
+
+def check_levels(levels: Sequence[int], in_channels: Channels) -> list[int]:
+    """`levels` in ascending order, if the backbone has them all."""
+    if not levels or not set(levels) <= set(in_channels):
+        raise OpenwaterError(f"model.levels is {list(levels)}, but the backbone has {sorted(in_channels)}.")
+    return sorted(set(levels))

@@ -1,0 +1,4 @@
+_target_: openwater.parts.HGNetV2Backbone
+family: ${model.family}
+attention: null
+attention_levels: [3, 4, 5]

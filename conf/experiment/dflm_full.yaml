@@ -1,0 +1,6 @@
+# @package _global_
+# DFLM-YOLO.
+defaults:
+  - override /model: dflm
+  - override /augmentation: som
+  - _self_

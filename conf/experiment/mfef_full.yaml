@@ -1,0 +1,5 @@
+# @package _global_
+# MFEF-YOLO.
+defaults:
+  - override /model: mfef
+  - _self_

@@ -1,0 +1,6 @@
+# @package _global_
+# YOLO11n with another neck, on P2 to P4.
+defaults:
+  - yolo11n_p2
+  - override /neck: slimneck
+  - _self_

@@ -1,0 +1,9 @@
+# @package _global_
+# YOLOv8s with another neck, on P2 to P5.
+defaults:
+  - yolov8s
+  - override /neck: afpn_c2f
+  - _self_
+
+model:
+  levels: [2, 3, 4, 5]

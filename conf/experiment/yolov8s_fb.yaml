@@ -1,0 +1,6 @@
+# @package _global_
+# YOLOv8s with a lighter backbone.
+defaults:
+  - yolov8s
+  - override /backbone: yolov8_fb
+  - _self_

@@ -1,0 +1,17 @@
+# @package _global_
+defaults:
+  - /backbone: yolo11_odconv
+  - /pooling: dbsppf
+  - /neck: imffnet
+  - /head: yolo11
+
+model:
+  levels: [2, 3, 4]
+  width: 0.25
+  depth: 0.5
+  max_channels: 1024
+  family:
+    _target_: openwater.parts.C3k2Family
+    width: ${model.width}
+    depth: ${model.depth}
+    max_channels: ${model.max_channels}

@@ -1,0 +1,4 @@
+# @package _global_
+defaults: [yolo11n, _self_]
+
+model: {width: 1.0, depth: 1.0, max_channels: 512}

@@ -1,0 +1,3 @@
+_target_: openwater.parts.CGAFusionNeck
+levels: ${model.levels}
+family: ${model.family}

@@ -1,0 +1,3 @@
+_target_: openwater.parts.PAN
+levels: ${model.levels}
+family: ${model.family}

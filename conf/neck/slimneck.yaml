@@ -1,0 +1,9 @@
+# Slim-neck.
+defaults: [pan, _self_]
+
+block:
+  _target_: openwater.parts.VoVGSCSP
+  _partial_: true
+downsample:
+  _target_: openwater.parts.GSConv
+  _partial_: true

@@ -1,0 +1,6 @@
+# SPPF-LSKA.
+defaults: [sppf, _self_]
+
+attention:
+  _target_: openwater.parts.LSKA
+  _partial_: true

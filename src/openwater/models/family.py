@@ -1,0 +1,55 @@
+"""A model's width, depth and kind of block, which its backbone and neck share."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from torch import nn
+
+from openwater.models.blocks.split import C2f, C3k2, Unit
+
+
+@dataclass
+class Family(ABC):
+    width: float
+    depth: float
+    max_channels: int = 1024
+
+    def channels(self, nominal: int) -> int:
+        return 8 * math.ceil(min(nominal, self.max_channels) * self.width / 8)
+
+    def level_channels(self, level: int) -> int:
+        """The usual width of a level: nominally 64 at level 1, doubling with each level."""
+        return self.channels(32 << level)
+
+    def repeats(self, nominal: int) -> int:
+        return max(round(nominal * self.depth), 1)
+
+    @property
+    def is_wide(self) -> bool:
+        """From size m on, every C3k2 is a deep one."""
+        return self.width >= 1
+
+    @abstractmethod
+    def neck_block(
+        self, in_channels: int, out_channels: int, level: int, unit: Unit | None = None
+    ) -> nn.Module:
+        """The block with which a neck mixes concatenated maps."""
+
+
+class C2fFamily(Family):
+    """YOLOv8's."""
+
+    def neck_block(
+        self, in_channels: int, out_channels: int, level: int, unit: Unit | None = None
+    ) -> nn.Module:
+        return C2f(in_channels, out_channels, self.repeats(3), unit=unit)
+
+
+class C3k2Family(Family):
+    """YOLO11's."""
+
+    def neck_block(
+        self, in_channels: int, out_channels: int, level: int, unit: Unit | None = None
+    ) -> nn.Module:
+        return C3k2(in_channels, out_channels, self.repeats(2), deep=level == 5 or self.is_wide, unit=unit)

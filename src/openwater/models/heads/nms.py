@@ -1,0 +1,25 @@
+"""From every anchor's box and scores to one image's detections."""
+
+import torch
+from torch import Tensor
+from torchvision.ops import batched_nms
+
+from openwater.boxes import Detections
+
+MAX_CANDIDATES = 30_000
+
+
+def suppress(boxes: Tensor, scores: Tensor, min_score: float, limit: int, max_overlap: float) -> Detections:
+    """Per-class non-maximum suppression over each (anchor, class) pair of (A, 4) boxes and (A, K) scores."""
+    anchors, labels = torch.nonzero(scores > min_score, as_tuple=True)
+    confidences, order = scores[anchors, labels].sort(descending=True, stable=True)
+    available = min(len(order), max(MAX_CANDIDATES, 20 * limit))
+    # Suppression is quadratic, and a box is only suppressed by better ones: look no further than needed.
+    considered = 4 * limit
+    while True:
+        best = order[: min(considered, available)]
+        candidates = Detections(boxes[anchors[best]], confidences[: len(best)], labels[best])
+        kept = batched_nms(*candidates, max_overlap)[:limit]
+        if len(kept) == limit or considered >= available:
+            return Detections(*(values[kept] for values in candidates))
+        considered *= 4

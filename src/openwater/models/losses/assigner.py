@@ -1,0 +1,86 @@
+"""Task-aligned assignment (TOOD; Feng et al., 2021), as YOLOv8 and YOLO11 use it.
+
+Shapes depend only on the inputs' shapes, and nothing is read back from the device. Work and memory
+grow with the anchors that lie inside objects, not with objects × anchors.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from openwater.boxes import Targets, centres, complete_iou, sizes
+from openwater.models.losses.anchors import Grid, inside_pairs
+
+
+class Assignment(NamedTuple):
+    """The positives of each object. Unused places have a quality of 0."""
+
+    anchors: Tensor  # (B, M, k)
+    quality: Tensor  # (B, M, k): the target for the object's class
+    is_positive: Tensor  # (B, M, k)
+
+
+@dataclass
+class TaskAlignedAssigner:
+    """`min_side` widens smaller boxes, in pixels, when picking candidates. The papers do not."""
+
+    top_k: int = 10
+    score_power: float = 0.5
+    overlap_power: float = 6.0
+    min_side: float = 0.0
+
+    @torch.no_grad()
+    def __call__(self, boxes: Tensor, logits: Tensor, grids: Sequence[Grid], targets: Targets) -> Assignment:
+        """Predicted boxes are (B, A, 4) and class logits (B, A, K)."""
+        batch, slots = targets.labels.shape
+        objects, labels = targets.boxes.flatten(0, 1), targets.labels.flatten()
+        reach = self._widened(objects) * (labels >= 0)[:, None]
+        counts, owner, anchor = inside_pairs(reach, grids, self._capacity(targets, grids))
+
+        known = owner.clamp(max=len(objects) - 1)
+        image = known // slots
+        overlap = complete_iou(boxes[image, anchor], objects[known]).clamp(min=0)
+        score = logits[image, anchor, labels[known].clamp(min=0)].sigmoid()
+        alignment = score**self.score_power * overlap**self.overlap_power
+
+        # Sorted by object and then by falling alignment, each object's best candidates start its run.
+        order = ((owner << 32) - _ordered_bits(alignment)).argsort(stable=True)
+        rank = torch.arange(self.top_k, device=boxes.device)
+        best = order[((counts.cumsum(0) - counts)[:, None] + rank).clamp(max=len(order) - 1)]
+        anchor, overlap, alignment = (values[best].view(batch, -1) for values in (anchor, overlap, alignment))
+        kept = (rank < counts[:, None]).view(batch, -1)
+
+        # A contested anchor goes to the object that it overlaps most, and in a tie to the first.
+        claim = (_ordered_bits(overlap) << 32) + torch.arange(kept.shape[1], 0, -1, device=boxes.device)
+        claim = claim * kept
+        strongest = claim.new_zeros(boxes.shape[:2]).scatter_reduce(1, anchor, claim, "amax")
+        kept = kept & (strongest.gather(1, anchor) == claim)
+
+        overlap, alignment = ((values * kept).view(batch, slots, -1) for values in (overlap, alignment))
+        quality = alignment * overlap.amax(2, keepdim=True) / (alignment.amax(2, keepdim=True) + 1e-9)
+        return Assignment(anchor.view_as(quality), quality, kept.view_as(quality))
+
+    def _widened(self, boxes: Tensor) -> Tensor:
+        if not self.min_side:
+            return boxes
+        half = sizes(boxes).clamp(min=self.min_side) / 2
+        return torch.cat([centres(boxes) - half, centres(boxes) + half], -1)
+
+    def _capacity(self, targets: Targets, grids: Sequence[Grid]) -> int:
+        """A box of side m holds at most ((m + min_side)/s + 1)² ≤ 2(m/s)² + 2(min_side/s + 1)² points of a grid."""
+        objects = targets.labels.numel()
+        return sum(
+            math.ceil(
+                2 * targets.footprint / grid.stride**2 + 2 * objects * (self.min_side / grid.stride + 1) ** 2
+            )
+            for grid in grids
+        )
+
+
+def _ordered_bits(values: Tensor) -> Tensor:
+    """Integers below 2³¹ in the same order as these non-negative floats."""
+    return values.abs().view(torch.int32).long()
