@@ -1,0 +1,185 @@
+"""Frames decoded once, into files that every worker and every run maps into memory.
+
+An entry is KEY.pixels and then KEY.npz, its table. Only an entry with a table is complete.
+"""
+
+import hashlib
+import logging
+import os
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from openwater.data.images import fitted_size
+from openwater.data.samples import DecodedSamples, Sample, Samples
+from openwater.files import PARTIAL_SUFFIX, atomic_writer, cache_root
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+IN_USE_SECONDS = 24 * 3600  # an entry opened this recently may belong to a running job
+DECODED_AT_ONCE = 64
+
+
+class CachedSamples:
+    def __init__(self, table: Path) -> None:
+        self.table = table
+        # A few flat arrays, so that forked workers share them instead of copying objects as they touch them.
+        with np.load(table) as arrays:
+            self.shapes, self.boxes, self.labels = arrays["shapes"], arrays["boxes"], arrays["labels"]
+            self.first_box = np.cumsum([0, *arrays["counts"]])
+        self.first_byte = np.cumsum([0, *self.shapes.prod(1)])
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        return np.asarray(np.memmap(self.table.with_suffix(".pixels"), np.uint8, "r"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CachedSamples, (self.table,)
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def __getitem__(self, index: int) -> Sample:
+        image = self.pixels[self.first_byte[index] : self.first_byte[index + 1]].reshape(self.shapes[index])
+        rows = slice(self.first_box[index], self.first_box[index + 1])
+        return Sample(image, self.boxes[rows], self.labels[rows])
+
+
+@dataclass(frozen=True)
+class Entry:
+    table: Path
+    size: int  # bytes
+    last_used: float
+
+    def description(self) -> str:
+        with np.load(self.table) as arrays:
+            return str(arrays["description"])
+
+    def remove(self) -> None:
+        self.table.unlink()
+        self.table.with_suffix(".pixels").unlink()
+
+
+def cached(source: DecodedSamples, budget_gb: float) -> Samples:
+    """The same samples from the cache, which is built if need be; or `source` itself if they do not fit."""
+    table = _folder() / f"{_key(source)}.npz"
+    if not _is_complete(table):
+        with _lock():
+            if not _is_complete(table) and not _build(source, table, budget_gb * 1e9):
+                return source
+    os.utime(table)
+    return CachedSamples(table)
+
+
+def bytes_to_build(source: DecodedSamples) -> int:
+    return 0 if _is_complete(_folder() / f"{_key(source)}.npz") else _size(source)
+
+
+def entries() -> list[Entry]:
+    """Least recently used first."""
+    found = [
+        Entry(table, table.with_suffix(".pixels").stat().st_size, table.stat().st_mtime)
+        for table in _folder().glob("*.npz")
+        if _is_complete(table)
+    ]
+    return sorted(found, key=lambda entry: entry.last_used)
+
+
+def clear() -> None:
+    with _lock():
+        for entry in entries():
+            entry.remove()
+        _remove_leftovers()
+
+
+def _folder() -> Path:
+    return cache_root() / "frames"
+
+
+def _lock() -> FileLock:
+    _folder().mkdir(parents=True, exist_ok=True)
+    return FileLock(_folder() / "lock")
+
+
+def _is_complete(table: Path) -> bool:
+    return table.exists() and table.with_suffix(".pixels").exists()
+
+
+def _key(source: DecodedSamples) -> str:
+    digest = hashlib.sha256(
+        repr((VERSION, source.long_side, source.edit, source.split.fingerprint())).encode()
+    )
+    for frame in source.split.frames:
+        status = frame.path.stat()
+        digest.update(repr((status.st_ino, status.st_size, status.st_mtime_ns)).encode())
+    return digest.hexdigest()[:20]
+
+
+def _size(source: DecodedSamples) -> int:
+    sizes = (fitted_size(frame.width, frame.height, source.long_side) for frame in source.split.frames)
+    return sum(3 * width * height for width, height in sizes)
+
+
+def _remove_leftovers() -> None:
+    """Of builds that were killed. Only safe under the lock."""
+    for file in _folder().iterdir():
+        if file.suffix == PARTIAL_SUFFIX or (
+            file.suffix == ".pixels" and not file.with_suffix(".npz").exists()
+        ):
+            file.unlink()
+
+
+def _make_room(needed: int, budget: float) -> bool:
+    present = entries()
+    idle = [entry for entry in present if time.time() - entry.last_used > IN_USE_SECONDS]
+    room = min(budget - sum(entry.size for entry in present), 0.9 * shutil.disk_usage(_folder()).free)
+    if needed > room + sum(entry.size for entry in idle):
+        return False
+    for entry in idle:
+        if needed > room:
+            entry.remove()
+            room += entry.size
+    return True
+
+
+def _build(source: DecodedSamples, table: Path, budget: float) -> bool:
+    _remove_leftovers()
+    size = _size(source)
+    what = f"{len(source)} {source.split.name} frames at {source.long_side} px"
+    if not _make_room(size, budget):
+        log.warning(
+            f"The {size / 1e9:.2f} GB of {what} do not fit in the cache, so they are decoded at each use, which "
+            "is slower. Raise cache_budget_gb, free some disk, or run `openwater cache clear=true`."
+        )
+        return False
+
+    log.info(f"Decoding {what} into the cache: {size / 1e9:.2f} GB in {_folder()}")
+    shapes, boxes, labels = [], [], []
+    with (
+        atomic_writer(table.with_suffix(".pixels")) as file,
+        ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool,
+    ):
+        for start in range(0, len(source), DECODED_AT_ONCE):
+            for sample in pool.map(source.__getitem__, range(len(source))[start : start + DECODED_AT_ONCE]):
+                file.write(sample.image.data)
+                shapes.append(sample.image.shape)
+                boxes.append(sample.boxes)
+                labels.append(sample.labels)
+    with atomic_writer(table) as file:
+        np.savez(
+            file,
+            shapes=shapes,
+            counts=[len(rows) for rows in labels],
+            boxes=np.concatenate(boxes),
+            labels=np.concatenate(labels),
+            description=f"{what}, from {source.split.frames[0].path.parent.resolve()}",
+        )
+    return True
