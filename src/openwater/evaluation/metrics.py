@@ -1,0 +1,29 @@
+"""Every figure of a set of detections, in the shape that `result.json` stores."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from openwater.boxes import Detections
+from openwater.data.index import Split
+from openwater.evaluation.coco import coco_metrics
+from openwater.evaluation.paper import PaperMetrics
+
+MIN_SCORE = 0.001
+PAPER_DETECTIONS = 300
+
+
+def detections_to_keep(cap: int) -> int:
+    """Enough per image for the papers' metrics and for COCO's at `cap`."""
+    return max(PAPER_DETECTIONS, cap)
+
+
+def score(split: Split, detections: Sequence[Detections], cap: int) -> dict[str, Any]:
+    """`detections` has an entry for each frame, in original pixels and best first."""
+    metric = PaperMetrics(split.classes)
+    for found, frame in zip(detections, split.frames, strict=True):
+        metric.update(Detections(*(values[: detections_to_keep(cap)] for values in found)), frame)
+    paper = metric.compute()
+    metrics = coco_metrics(split, detections, cap)
+    for name, figures in metrics["per_class"].items():
+        figures |= {key: paper["per_class"].get(name, {}).get(key) for key in ("P", "R")}
+    return metrics | {"paper": paper, "detection_cap": cap}

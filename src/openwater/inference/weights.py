@@ -1,0 +1,98 @@
+"""Weights files: safetensors, with all that is needed to rebuild the model in their metadata."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from openwater import parts
+from openwater.errors import OpenwaterError
+from openwater.files import write_file
+from openwater.models.build import Architecture, build_detector
+from openwater.models.detector import Detector
+
+FORMAT = 1
+METADATA_KEY = "openwater"
+BEST_WEIGHTS = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    architecture: Architecture
+    classes: tuple[str, ...]
+    image_size: int  # the long side to which frames are resized
+    detection_cap: int = 100
+    thresholds: dict[str, float] | None = None  # the default least score of each class
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)})
+
+    @classmethod
+    def from_json(cls, text: str, source: Path) -> "ModelCard":
+        fields = json.loads(text)
+        if (found := fields.pop("format")) > FORMAT:
+            raise OpenwaterError(
+                f"{source} has format {found}, and this openwater reads up to {FORMAT}. Upgrade it."
+            )
+        return cls(**fields | {"classes": tuple(fields["classes"])})
+
+
+def save_weights(path: Path, state: Mapping[str, Tensor], card: ModelCard) -> None:
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in state.items()}
+    write_file(path, save(tensors, {METADATA_KEY: card.to_json()}))
+
+
+def weights_file(path: Path) -> Path:
+    """A run's folder stands for its best weights."""
+    return path / BEST_WEIGHTS if path.is_dir() else path
+
+
+def read_card(path: Path) -> ModelCard:
+    path = weights_file(path)
+    if not path.is_file():
+        raise OpenwaterError(f"There are no weights at {path}. Give a .safetensors file or a run's folder.")
+    try:
+        with safe_open(path, "pt") as file:
+            return ModelCard.from_json(file.metadata()[METADATA_KEY], path)
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise OpenwaterError(
+            f"{path} is damaged or is not an openwater weights file, such as a run's {BEST_WEIGHTS} or last.safetensors."
+        ) from error
+
+
+def load_weights(path: Path, trust: Collection[str] = ()) -> tuple[Detector, ModelCard]:
+    """Builds only our own parts and those of the modules in `trust`. Nothing is downloaded."""
+    card = read_card(path)
+    detector = build_detector(vetted(card.architecture, trust), len(card.classes))
+    try:
+        detector.load_state_dict(load_file(weights_file(path)))
+    except RuntimeError as error:
+        raise OpenwaterError(
+            f"{path} does not fit the parts that it names. Has one changed? {error}"
+        ) from error
+    return detector.eval(), card
+
+
+def vetted(node: Any, trust: Collection[str]) -> Any:
+    """An architecture from a file, made safe to instantiate: Hydra would call whatever it names."""
+    if isinstance(node, list):
+        return [vetted(item, trust) for item in node]
+    if isinstance(node, dict):
+        if "_target_" in node:
+            module, _, name = str(node["_target_"]).rpartition(".")
+            if module not in trust and not (module == parts.__name__ and name in parts.__all__):
+                raise OpenwaterError(
+                    f"These weights use {node['_target_']}, which is not part of openwater. Loading it runs its "
+                    f"code: if you trust that, add trust=[{module}]."
+                )
+        if "_args_" in node:  # would get past the next line
+            raise OpenwaterError("These weights pass arguments by position, which openwater never writes.")
+        return {key: False if key == "pretrained" else vetted(value, trust) for key, value in node.items()}
+    if isinstance(node, str) and "${" in node:
+        raise OpenwaterError(f"These weights hold the interpolation {node}, which openwater never writes.")
+    return node
