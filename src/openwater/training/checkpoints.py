@@ -1,0 +1,71 @@
+"""Saving at the end of each epoch. The checkpoint is the truth; the history and the best weights follow it."""
+
+import csv
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.plugins import TorchCheckpointIO
+
+from openwater.errors import OpenwaterError
+from openwater.files import write_file
+from openwater.inference.weights import BEST_WEIGHTS, save_weights
+from openwater.training.module import DetectionModule
+
+FORMAT = 1
+CHECKPOINT = "last.ckpt"
+HISTORY = "history.csv"
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning's own save goes through the temporary folder, from which a move may be a copy."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        buffer = io.BytesIO()  # torch would hide a full disk behind an error of its own
+        torch.save(checkpoint | {"format": FORMAT}, buffer)
+        write_file(Path(path), buffer.getbuffer())
+
+    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return read_checkpoint(Path(path))
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        checkpoint = torch.load(path, "cpu", weights_only=True)
+    except Exception as error:  # a damaged archive or pickle raises many kinds
+        raise OpenwaterError(f"{path} is damaged. Delete it to train this run from the start.") from error
+    if checkpoint["format"] > FORMAT:
+        raise OpenwaterError(
+            f"{path} has format {checkpoint['format']}, and this openwater reads up to {FORMAT}. Upgrade it."
+        )
+    return checkpoint
+
+
+class SaveEveryEpoch(Checkpoint):
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.saved_best = 0
+
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._follow_checkpoint(trainer, module)  # a kill may have come between the checkpoint and these
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        trainer.save_checkpoint(self.folder / CHECKPOINT, weights_only=False)
+        self._follow_checkpoint(trainer, module)
+
+    def _follow_checkpoint(self, trainer: Trainer, module: LightningModule) -> None:
+        assert isinstance(module, DetectionModule)
+        progress = module.progress
+        if not trainer.is_global_zero or not progress.history:
+            return
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(progress.history[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(progress.history)
+        write_file(self.folder / HISTORY, text.getvalue())
+        if progress.best_epoch != self.saved_best:
+            save_weights(self.folder / BEST_WEIGHTS, progress.best_state, module.card)
+            self.saved_best = progress.best_epoch

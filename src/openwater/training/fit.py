@@ -1,0 +1,119 @@
+"""Assembling the Lightning trainer and running it."""
+
+import inspect
+import logging
+import pickle
+import signal
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+
+from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import LambdaCallback
+
+from openwater.errors import OpenwaterError, suggest
+from openwater.hardware import keep_freed_memory
+from openwater.training import distributed
+from openwater.training.checkpoints import CHECKPOINT, AtomicCheckpointIO, SaveEveryEpoch
+from openwater.training.datamodule import DetectionData
+from openwater.training.module import DetectionModule
+
+# Trainer keys that would silently change the recipe or the record, and what to use in their place.
+REFUSED_KEYS = {
+    **dict.fromkeys(["max_epochs", "min_epochs", "max_steps", "min_steps"], "epochs"),
+    "max_time": "Ctrl-C or SIGTERM, and the same command again to resume",
+    "accumulate_grad_batches": "recipe.images_per_update",
+    **dict.fromkeys(["gradient_clip_val", "gradient_clip_algorithm"], "recipe.max_grad_norm"),
+    **dict.fromkeys(["limit_val_batches", "overfit_batches", "fast_dev_run"], "data.limit"),
+    "val_check_interval": "trainer.check_val_every_n_epoch",
+    **dict.fromkeys(["strategy", "num_nodes", "sync_batchnorm"], "trainer.devices"),
+    "logger": "logger",
+    "default_root_dir": "output",
+}
+OWN_SETTINGS: dict[str, Any] = {
+    "precision": "32-true",  # the step autocasts the network itself, and nothing else
+    "logger": False,
+    "num_sanity_val_steps": 0,
+    "reload_dataloaders_every_n_epochs": 1,  # the number of windows changes during the warm-up
+    "use_distributed_sampler": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+    "enable_checkpointing": True,
+}
+
+
+def check_trainer_keys(keys: Sequence[str]) -> None:
+    valid = set(inspect.signature(Trainer).parameters)
+    for key in keys:
+        if key in REFUSED_KEYS:
+            raise OpenwaterError(
+                f"trainer.{key} cannot be set, because the recipe owns it. Use {REFUSED_KEYS[key]}."
+            )
+        if key in {*OWN_SETTINGS, "callbacks", "plugins"} - {"precision"}:
+            raise OpenwaterError(f"trainer.{key} cannot be set, because openwater relies on its own value.")
+        if key not in valid:
+            raise OpenwaterError(f"There is no key trainer.{key}. {suggest(key, valid - set(REFUSED_KEYS))}")
+
+
+@dataclass(frozen=True)
+class Training:
+    module: DetectionModule
+    data: DetectionData
+    folder: Path
+    trainer: dict[str, Any]  # Lightning's keys
+
+
+def device_count(trainer: dict[str, Any]) -> int:
+    return len(trainer["devices"]) if isinstance(trainer["devices"], list) else int(trainer["devices"])
+
+
+def fit(training: Training, callbacks: Sequence[Callback] = ()) -> None:
+    """Trains to the last epoch, from the folder's checkpoint if there is one. `callbacks` run on the first rank."""
+    count = device_count(training.trainer)
+    # Pickled by value: torch would otherwise give every rank the same memory for its weights.
+    with distributed.ranks(
+        count, partial(_fit_pickled, pickle.dumps(training) if count > 1 else b"")
+    ) as rank:
+        _fit_rank(training, rank, callbacks)
+
+
+def _fit_pickled(training: bytes, rank: distributed.Rank) -> None:
+    # The first rank meets the same error and reports it.
+    with suppress(OpenwaterError):
+        _fit_rank(pickle.loads(training), rank, ())
+
+
+def _fit_rank(training: Training, rank: distributed.Rank, callbacks: Sequence[Callback]) -> None:
+    keep_freed_memory()
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    # Lightning's handler waits for the end of a window, and then exits with status 0.
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    keep_handler = LambdaCallback(on_train_start=lambda *_: signal.signal(signal.SIGTERM, on_sigterm))
+    every, epochs = training.trainer["check_val_every_n_epoch"], training.module.recipe.epochs
+
+    def choose_validation(trainer: Trainer, _: object) -> None:
+        trainer.check_val_every_n_epoch = 1 if trainer.current_epoch + 1 == epochs else every
+
+    checkpoint = training.folder / CHECKPOINT
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="lightning")  # advice on settings that are ours to choose
+        trainer = Trainer(
+            **{"benchmark": not training.trainer.get("deterministic")} | training.trainer | OWN_SETTINGS,
+            max_epochs=epochs,
+            default_root_dir=training.folder,
+            strategy=distributed.SummedGradients() if rank.port else "auto",
+            plugins=[rank, AtomicCheckpointIO()],
+            callbacks=[
+                keep_handler,
+                LambdaCallback(on_train_epoch_start=choose_validation),
+                SaveEveryEpoch(training.folder),
+                *callbacks,
+            ],
+        )
+        trainer.fit(training.module, training.data, ckpt_path=checkpoint if checkpoint.exists() else None)

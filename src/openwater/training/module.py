@@ -1,0 +1,170 @@
+"""The LightningModule. It knows only "batch → named losses" and "images → detections"."""
+
+import copy
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import LightningModule
+from torch import Tensor
+
+from openwater.boxes import Detections
+from openwater.data.batches import Batch, EvaluationBatch
+from openwater.data.index import Split
+from openwater.errors import OpenwaterError
+from openwater.evaluation.metrics import score
+from openwater.inference.batched import detect_batch
+from openwater.inference.weights import ModelCard
+from openwater.models.detector import Detector, fuse
+from openwater.training import distributed
+from openwater.training.capture import CapturedStep
+from openwater.training.datamodule import Window
+from openwater.training.ema import WeightAverage, floating_state
+from openwater.training.recipe import SGDRecipe
+from openwater.training.step import Losses, Step
+
+FINITE_CHECK_WINDOWS = 16  # looking at a loss waits for the device, so it is not done at every update
+HISTORY_METRICS = ("AP", "AP50", "AP75", "APs")
+HISTORY_PAPER_METRICS = ("P", "R", "mAP50", "mAP50_95")
+
+
+@dataclass(frozen=True)
+class StepOptions:
+    precision: str = "fp32"
+    cuda_graph: bool = False
+    compile: bool = False
+
+
+@dataclass
+class Progress:
+    """What a checkpoint holds beside the weights and the optimiser."""
+
+    history: list[dict[str, float | None]] = field(default_factory=list)  # a row per finished epoch
+    seconds: list[float] = field(
+        default_factory=list
+    )  # of training in each; apart, so that histories compare
+    best_epoch: int = 0
+    best_fitness: float = -1.0
+    best_state: dict[str, Tensor] = field(default_factory=dict)
+    last_metrics: dict[str, Any] = field(default_factory=dict)
+
+
+class DetectionModule(LightningModule):
+    """One Lightning batch is one accumulation window. Lightning's own accumulation averages; the recipe sums."""
+
+    def __init__(
+        self,
+        detector: Detector,
+        card: ModelCard,
+        recipe: SGDRecipe,
+        val: Split,
+        seed: int,
+        options: StepOptions,
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.detector = detector.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.average = copy.deepcopy(self.detector).eval().requires_grad_(False)
+        self.card, self.recipe, self.val, self.seed, self.options = card, recipe, val, seed, options
+        self.progress = Progress()
+        self.detector.backbone.requires_grad_(not recipe.freeze_backbone)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return self.recipe.optimizer(self.detector)
+
+    def on_train_start(self) -> None:
+        step = Step(self.detector, self.options.precision, self.options.compile)
+        self.step: Callable[[Batch], Losses] = CapturedStep(step) if self.options.cuda_graph else step
+        self.ema = WeightAverage(self.average, self.detector, self.recipe.ema_decay, self.recipe.ema_ramp)
+        self.trained = [parameter for parameter in self.detector.parameters() if parameter.requires_grad]
+        for parameter in self.trained:  # a rank without a batch still takes part in the sum
+            parameter.grad = torch.zeros_like(parameter)
+
+    def on_train_epoch_start(self) -> None:
+        entropy = np.random.SeedSequence([self.seed, self.current_epoch], spawn_key=[self.global_rank])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        self.detector.train()
+        self.detector.backbone.train(not self.recipe.freeze_backbone)
+        self.losses: list[Losses] = []
+        self.metrics: dict[str, Any] | None = None
+        self.started = time.perf_counter()
+
+    def training_step(self, window: Window, number: int) -> None:
+        self.losses += [self.step(batch) for batch in window.batches]
+        self.update(window)
+        is_last = number + 1 == self.trainer.num_training_batches
+        if is_last or (number + 1) % FINITE_CHECK_WINDOWS == 0:
+            self.stop_unless_finite()
+        if is_last:
+            self.training_seconds = time.perf_counter() - self.started
+
+    def update(self, window: Window) -> None:
+        optimizer: Any = self.optimizers()
+        distributed.sum_across_ranks([parameter.grad for parameter in self.trained])
+        torch.nn.utils.clip_grad_norm_(self.trained, self.recipe.max_grad_norm, foreach=True)
+        self.recipe.set_rates(optimizer, self.current_epoch, window.last_batch, window.batches_in_epoch)
+        optimizer.step()
+        optimizer.zero_grad(set_to_none=False)  # a captured step writes to these very tensors
+        self.ema.update(self.global_step)
+
+    def stop_unless_finite(self) -> None:
+        values = [loss for losses in self.losses for loss in losses.values()]
+        is_finite = torch.stack([*values, torch.nn.utils.get_total_norm(self.ema.current)]).isfinite().all()
+        if not all(distributed.gather(bool(is_finite))):
+            kept = (
+                f"last.ckpt still holds epoch {self.current_epoch}"
+                if self.current_epoch
+                else "Nothing was saved"
+            )
+            raise OpenwaterError(
+                f"The loss or the weights became non-finite in epoch {self.current_epoch + 1}, so training stopped. "
+                f"{kept}. Try a lower recipe.lr, or trainer.precision=32."
+            )
+
+    def on_validation_start(self) -> None:
+        distributed.copy_from_first_rank(floating_state(self.average))  # batch-norm statistics differ by rank
+        self.validated = (fuse(self.average),)  # in a tuple, to keep it out of the checkpoint
+        self.found: dict[int, Detections] = {}
+
+    def validation_step(self, batch: EvaluationBatch, number: int) -> None:
+        self.found |= detect_batch(self.validated[0], batch, self.val, self.card)
+
+    def on_validation_end(self) -> None:
+        found = {index: one for share in distributed.gather(self.found) for index, one in share.items()}
+        detections = [found[index] for index in range(len(self.val.frames))]
+        self.metrics = score(self.val, detections, self.card.detection_cap)
+
+    def on_train_epoch_end(self) -> None:
+        own = [torch.stack(list(losses.values())) for losses in self.losses]
+        shares = distributed.gather(torch.stack(own).tolist() if own else [])
+        if not self.trainer.is_global_zero:
+            return
+        means = np.mean([row for share in shares for row in share], 0).tolist()
+        epoch, progress = self.current_epoch + 1, self.progress
+        row: dict[str, float | None] = {
+            "epoch": epoch,
+            "lr": self.trainer.optimizers[0].param_groups[-1]["lr"],
+        }
+        row |= {f"loss_{name}": mean for name, mean in zip(self.losses[0], means, strict=True)}
+        metrics = self.metrics or {"paper": {}}
+        row |= {name: metrics.get(name) for name in HISTORY_METRICS}
+        row |= {f"paper_{name}": metrics["paper"].get(name) for name in HISTORY_PAPER_METRICS}
+        progress.history.append(row)
+        progress.seconds.append(self.training_seconds)
+        if self.metrics:
+            progress.last_metrics = self.metrics
+            fitness = 0.1 * (row["paper_mAP50"] or 0) + 0.9 * (row["paper_mAP50_95"] or 0)
+            if fitness >= progress.best_fitness:
+                progress.best_epoch, progress.best_fitness = epoch, fitness
+                progress.best_state = {
+                    name: value.cpu().clone() for name, value in self.average.state_dict().items()
+                }
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["progress"] = asdict(self.progress)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.progress = Progress(**checkpoint["progress"])
