@@ -1,0 +1,4 @@
+project: openwater
+entity: null
+mode: auto # online if you are logged in, and offline otherwise
+upload_weights: false

@@ -1,0 +1,62 @@
+"""Reading a command line. Flags may stand anywhere, and paths need no quoting beyond the shell's."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from openwater.errors import OpenwaterError
+from openwater.experiments.configs import CONFIG_FOLDER, Configs, quoted
+
+PATH_KEYS = {"output", "weights", "predictions", "source", "runs", "root", "background"}
+TEXT_KEYS = {"name"}
+
+
+@dataclass(frozen=True)
+class Invocation:
+    command: str
+    overrides: list[str]
+    configs: Configs
+    multirun: bool
+
+    def config(self) -> DictConfig:
+        return self.configs.compose(self.command, self.overrides)[0]
+
+
+def read_invocation(
+    command: str, words: Sequence[str], config_dirs: Sequence[Path], multirun: bool
+) -> Invocation:
+    """A `conf` folder in the current one counts as a config folder. Modules beside either can be imported."""
+    for folder in config_dirs:
+        if not folder.is_dir():
+            raise OpenwaterError(f"There is no config folder {folder}.")
+    folders = dict.fromkeys(folder.resolve() for folder in (*config_dirs, Path("conf")) if folder.is_dir())
+    folders.pop(CONFIG_FOLDER, None)
+    for place in (Path.cwd(), *(folder.parent for folder in folders), *folders):
+        if str(place) not in sys.path:
+            sys.path.append(str(place))
+    return Invocation(command, [_protected(word) for word in words], Configs(tuple(folders)), multirun)
+
+
+def _protected(word: str) -> str:
+    """Hydra's grammar would split a path at a comma, and refuse its brackets and accents."""
+    key, _, value = word.partition("=")
+    last = key.lstrip("+").rpartition(".")[2]
+    is_quoted = re.fullmatch(r"(['\"]).*\1", value)
+    if (
+        value in ("", "null")
+        or is_quoted
+        or (value.startswith("[") and value.endswith("]") and not os.path.exists(value))
+    ):  # noqa: PTH110
+        return word
+    if (
+        last in PATH_KEYS
+        or re.match(r"(~|\.\.?|[A-Za-z]:)?[/\\]", value)
+        or (key.startswith("data.") and "/" in value)
+    ):
+        return f"{key}={quoted(os.path.expanduser(value))}"  # noqa: PTH111 - Path would mangle a URL
+    return f"{key}={quoted(value)}" if key in TEXT_KEYS or not value.isascii() else word

@@ -1,0 +1,98 @@
+"""Digests of the code behind a run, blind to comments, docstrings and formatting."""
+
+import ast
+import hashlib
+import importlib.util
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from openwater.building import locate, targets
+
+LIBRARIES = {"openwater", "torch", "torchvision", "timm", "albumentations"}
+# Whatever the config names, these decide a run's weights too.
+ALWAYS_USED = [
+    *(f"openwater.data.{name}" for name in ("augmentation", "batches", "images", "mosaic", "samples")),
+    *(f"openwater.training.{name}" for name in ("ema", "module", "step")),
+    "openwater.models.build",
+]
+
+
+def our_code(settings: dict[str, Any]) -> dict[str, str]:
+    """Module → digest, for the model, loss, augmentation and step code that these settings use."""
+    named = [locate(node["_target_"]).__module__ for node in targets(settings)]
+    # The data's fingerprint already tells if a reader has changed what it reads.
+    ours = [module for module in named if module.startswith("openwater.") and module != "openwater.datasets"]
+    used = _with_imports(
+        [*ours, *ALWAYS_USED], lambda name: name.startswith(("openwater.models.", "openwater.boxes"))
+    )
+    return digests(used)
+
+
+def users_files(settings: dict[str, Any]) -> dict[str, Path]:
+    """Module → file, for the user's own parts and whatever of theirs those import."""
+    named = {node["_target_"].rpartition(".")[0] for node in targets(settings) if locate(node["_target_"])}
+    own = [module for module in named if _package(module) not in LIBRARIES]
+    packages = {_package(module) for module in own}
+    return _with_imports(own, lambda name: _package(name) in packages or not _is_installed(_package(name)))
+
+
+def digests(files: dict[str, Path]) -> dict[str, str]:
+    return {module: _digest(file.read_bytes()) for module, file in sorted(files.items())}
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _is_installed(package: str) -> bool:
+    if package in LIBRARIES or package in sys.stdlib_module_names:
+        return True
+    file = _file(package)
+    return bool(
+        file and ("site-packages" in file.parts or file.is_relative_to(sysconfig.get_path("purelib")))
+    )
+
+
+def _file(module: str) -> Path | None:
+    try:
+        spec = importlib.util.find_spec(module)
+    except (ImportError, ValueError):  # a name imported from a module, or an optional import
+        return None
+    return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
+
+
+def _with_imports(modules: Iterable[str], follow: Callable[[str], bool]) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    waiting = list(modules)
+    while waiting:
+        if (module := waiting.pop()) not in found and (file := _file(module)):
+            found[module] = file
+            package = module if file.name == "__init__.py" else module.rpartition(".")[0]
+            waiting += filter(follow, _imports(file.read_bytes(), package))
+    return found
+
+
+@lru_cache(maxsize=256)
+def _imports(source: bytes, package: str) -> list[str]:
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
+    return names
+
+
+class _DropDocstrings(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+        return None if isinstance(node.value, ast.Constant) else node
+
+
+@lru_cache(maxsize=256)
+def _digest(source: bytes) -> str:
+    return hashlib.sha256(ast.unparse(_DropDocstrings().visit(ast.parse(source))).encode()).hexdigest()[:16]

@@ -1,0 +1,132 @@
+"""Composing configs with Hydra, from our config folder and the user's, with short messages for mistakes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from openwater.errors import OpenwaterError, suggest
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# In a wheel the folder is inside the package, and in a checkout at the top.
+CONFIG_FOLDER = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+
+
+def quoted(text: str) -> str:
+    """A value that Hydra and OmegaConf will read as exactly this text."""
+    return QuotedString(text.replace("${", "\\${"), Quote.single).with_quotes()
+
+
+def parse(override: str) -> Override:
+    try:
+        return OverridesParser.create().parse_override(override)
+    except HydraException as error:
+        raise OpenwaterError(
+            f"Cannot read the argument {override}. Settings are written key=value."
+        ) from error
+
+
+def plain(config: Any) -> Any:
+    """As dicts and lists, with interpolations resolved."""
+    try:
+        return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise OpenwaterError(f"{error.full_key} has no value: {str(error).splitlines()[0]}") from error
+
+
+@dataclass(frozen=True)
+class Configs:
+    user_folders: tuple[Path, ...] = ()
+
+    def options(self, group: str) -> dict[str, Path]:
+        """The files of a config group, by name."""
+        folders = [folder / group for folder in (CONFIG_FOLDER, *self.user_folders)]
+        found: dict[str, Path] = {}
+        for folder in folders:
+            for file in sorted(folder.rglob("*.yaml")):
+                if (
+                    found.setdefault(name := file.relative_to(folder).with_suffix("").as_posix(), file)
+                    != file
+                ):
+                    raise OpenwaterError(f"{file} would be hidden by {found[name]}. Give it another name.")
+        return found
+
+    def find(self, group: str, name: str) -> Path:
+        options = self.options(group)
+        if name not in options:
+            raise OpenwaterError(f"There is no {group} called {name}. {suggest(name, options)}")
+        return options[name]
+
+    def compose(self, command: str, overrides: Sequence[str]) -> tuple[DictConfig, dict[str, str]]:
+        """The config, and which file each group took."""
+        parsed = [parse(override) for override in overrides]
+        for override in parsed:
+            if override.is_sweep_override():
+                fix = "Add -m to run one job for each." if command == "train" else "Give one."
+                raise OpenwaterError(f"{override.input_line} has several values. {fix}")
+            if override.key_or_group in self._groups() and isinstance(override.value(), str):
+                self.find(override.key_or_group, str(override.value()))
+        with self.hydra():
+            try:
+                config = self.compose_with_hydra(command, overrides)
+            except (HydraException, OmegaConfBaseException, YAMLError) as error:
+                raise OpenwaterError(self._explain(error, command, parsed)) from error
+        choices = {
+            group: name for group, name in config.hydra.runtime.choices.items() if name and "/" not in group
+        }
+        with open_dict(config):
+            del config["hydra"]
+        return config, choices
+
+    @contextmanager
+    def hydra(self) -> Iterator[None]:
+        with initialize_config_dir(str(CONFIG_FOLDER), version_base="1.3"):
+            yield
+
+    def compose_with_hydra(self, command: str, overrides: Sequence[str]) -> DictConfig:
+        """Hydra's own settings included. Only inside `hydra()`."""
+        folders = ",".join(quoted(f"file://{folder}") for folder in self.user_folders)
+        return compose(command, [f"hydra.searchpath=[{folders}]", *overrides], return_hydra_config=True)
+
+    def _groups(self) -> set[str]:
+        folders = (CONFIG_FOLDER, *self.user_folders)
+        return {child.name for folder in folders for child in folder.iterdir() if child.is_dir()}
+
+    def _explain(self, error: Exception, command: str, overrides: Sequence[Override]) -> str:
+        if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+            group, _, name = error.missing_cfg_file.rpartition("/")
+            return f"There is no {group} called {name}. {suggest(name, error.options or self.options(group))}"
+        for override in overrides:
+            key = override.key_or_group
+            if f"Could not override '{key}'" in str(error):
+                chosen = [
+                    str(other.input_line)
+                    for other in overrides
+                    if other.key_or_group in self._groups() - {key}
+                ]
+                keys = set(_dotted_keys(OmegaConf.to_container(self.compose_with_hydra(command, chosen))))
+                known = {name for name in keys if key.startswith("hydra") or not name.startswith("hydra")}
+                if command == "train":
+                    known |= self._groups()
+                nested = "." in key and key.rpartition(".")[0] in known
+                return (
+                    f"There is no key {key}. {suggest(key, known)}"
+                    + nested * f" To add a new one, write +{key}=…"
+                )
+        return " ".join(str(error).split())
+
+
+def _dotted_keys(node: Any, prefix: str = "") -> Iterator[str]:
+    for key, value in node.items() if isinstance(node, dict) else ():
+        if not str(key).startswith("_"):
+            yield f"{prefix}{key}"
+            yield from _dotted_keys(value, f"{prefix}{key}.")

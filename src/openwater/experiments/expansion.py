@@ -1,0 +1,128 @@
+"""From a command line to tables, rows and one config for each job.
+
+Hydra's own sweeper cannot serve `sweep=`: it knows nothing of rows, or of rows that tables share.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+from openwater.errors import OpenwaterError
+from openwater.experiments.configs import Configs, parse, plain
+from openwater.experiments.settings import MODEL_GROUPS, check_settings
+from openwater.experiments.tables import Row, Table, load_tables
+
+
+@dataclass(frozen=True)
+class JobConfig:
+    settings: dict[str, Any]
+    choices: dict[str, str]  # config group → the file that it took
+    arguments: list[str]  # that run this job alone
+
+    @property
+    def names_a_model(self) -> bool:
+        return any(_key(argument).partition(".")[0] in MODEL_GROUPS for argument in self.arguments)
+
+
+@dataclass
+class ExpandedTable:
+    table: Table
+    configs: dict[str, list[JobConfig]] = field(default_factory=dict)  # row label → one for each seed
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    tables: list[ExpandedTable]
+    configs: Configs
+    launcher_overrides: list[str]
+
+
+def expand(configs: Configs, overrides: Sequence[str], multirun: bool) -> Request:
+    launcher = [override for override in overrides if _key(override).startswith("hydra")]
+    # As in Hydra, the last of two overrides of one key wins.
+    axes = {_key(override): _values(override, multirun) for override in overrides if override not in launcher}
+    sweeps = [name for value in axes.pop("sweep", []) if (name := value.partition("=")[2]) != "null"]
+    seeds = [[seed] for seed in axes.pop("seed", [])] or [[]]
+    varied = [position for position, values in enumerate(axes.values()) if len(values) > 1]
+    combinations = {
+        " ".join(values[position] for position in varied): list(values) for values in product(*axes.values())
+    }
+    composer = _Composer(configs, seeds)
+
+    if not sweeps:
+        rows = {label: composer.each_seed(arguments) for label, arguments in combinations.items()}
+        choices = next(iter(rows.values()))[0].choices
+        model = choices.get("experiment", choices["model"])
+        rows = {label or model: jobs for label, jobs in rows.items()}
+        keys = [list(axes)[position] for position in varied]
+        name = "-".join([model] * (not {"experiment", "model"} & set(keys)) + keys)
+        table = Table(name, [Row(label) for label in rows], baseline=next(iter(rows)))
+        return Request(name, [ExpandedTable(table, rows)], configs, launcher)
+
+    if clash := [key for key in axes if key in (*MODEL_GROUPS, "weights")]:
+        raise OpenwaterError(
+            f"Each row of a sweep chooses its own model, so {clash[0]}= would mislabel them. "
+            "Leave it out, or write a sweep file of your own."
+        )
+    tables = {table.name: table for name in sweeps for table in load_tables(configs, name)}
+    expanded = [
+        composer.table(table, label, arguments)
+        for table in tables.values()
+        for label, arguments in combinations.items()
+    ]
+    return Request("+".join(sweeps), expanded, configs, launcher)
+
+
+def _key(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def _values(override: str, multirun: bool) -> list[str]:
+    parsed = parse(override)
+    if not parsed.is_sweep_override():
+        return [override]
+    if not multirun:
+        raise OpenwaterError(f"{override} has several values. Add -m to run one job for each.")
+    if not (parsed.is_choice_sweep() or parsed.is_range_sweep()):
+        raise OpenwaterError(f"Cannot expand {override}. List the values, or use range(start, stop).")
+    return [f"{parsed.get_key_element()}={value}" for value in dict.fromkeys(parsed.sweep_string_iterator())]
+
+
+class _Composer:
+    def __init__(self, configs: Configs, seeds: list[list[str]]) -> None:
+        self.configs, self.seeds = configs, seeds
+        self.composed: dict[tuple[str, ...], JobConfig] = {}  # tables share many rows
+
+    def job(self, arguments: list[str]) -> JobConfig:
+        if (key := tuple(arguments)) not in self.composed:
+            config, choices = self.configs.compose("train", arguments)
+            self.composed[key] = JobConfig(check_settings(plain(config)), choices, arguments)
+        return self.composed[key]
+
+    def each_seed(self, arguments: list[str]) -> list[JobConfig]:
+        return [self.job(arguments + seed) for seed in self.seeds]
+
+    def table(self, table: Table, variant: str, arguments: list[str]) -> ExpandedTable:
+        title = ", ".join(filter(None, [table.title or table.name, variant]))
+        expanded = ExpandedTable(replace(table, title=title, rows=[replace(row) for row in table.rows]))
+        changes_model = any(_key(argument).partition(".")[0] in MODEL_GROUPS for argument in arguments)
+        for row in expanded.table.rows:
+            if row.not_built:
+                continue
+            if clash := {_key(item) for item in row.overrides} & {_key(item) for item in arguments}:
+                raise OpenwaterError(
+                    f"The row {row.label} of {table.name} sets {min(clash)} itself. Leave that out."
+                )
+            try:
+                jobs = expanded.configs[row.label] = self.each_seed(row.arguments() + arguments)
+            except OpenwaterError as error:
+                raise OpenwaterError(f"{table.name}, row {row.label}: {error}") from error
+            if changes_model and _model(jobs[0]) != _model(self.job(row.arguments())):
+                row.published = {}  # they were measured on another architecture
+        return expanded
+
+
+def _model(job: JobConfig) -> list[Any]:
+    return [job.settings.get(group) for group in MODEL_GROUPS]

@@ -1,0 +1,60 @@
+"""What makes two runs the same run: a hash of all that decides the result, and of nothing else."""
+
+import hashlib
+import inspect
+import json
+from typing import Any
+
+from openwater.building import locate
+from openwater.data.index import Split
+
+DECIDING_KEYS = ("backbone", "pooling", "neck", "head", "recipe", "augmentation", "image_size")
+# Trainer keys that say where or how visibly a job runs. The precision is hashed once it has been chosen.
+PLACEMENT_KEYS = {
+    "accelerator",
+    "devices",
+    "precision",
+    "profiler",
+    "benchmark",
+    "deterministic",
+    "detect_anomaly",
+}
+TRAINER_DEFAULTS = {"check_val_every_n_epoch": 1}
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def split_identity(split: Split) -> str:
+    """Its labels, and the sizes of its files: enough to notice other pixels, without reading them all."""
+    return digest([split.fingerprint(), [frame.path.stat().st_size for frame in split.frames]])
+
+
+def settings_identity(settings: dict[str, Any], inputs: dict[str, Any]) -> str:
+    """Shared by runs that differ only in their seed. `inputs` are digests of data, weights and the user's code."""
+    trainer = {
+        key: value
+        for key, value in settings["trainer"].items()
+        if key not in PLACEMENT_KEYS and value != TRAINER_DEFAULTS.get(key)
+    }
+    deciding = {key: settings[key] for key in DECIDING_KEYS}
+    deciding |= {"trainer": trainer, "precision": settings["trainer"]["precision"]}
+    return digest([canonical(deciding), {name: value for name, value in inputs.items() if value}])
+
+
+def canonical(node: Any) -> Any:
+    """Without arguments that are at their default, so that a new one changes no id; and with 1.0 as 1."""
+    if isinstance(node, list | tuple):
+        return [canonical(item) for item in node]
+    if isinstance(node, float) and node.is_integer():
+        return int(node)
+    if not isinstance(node, dict):
+        return node
+    parameters = inspect.signature(locate(node["_target_"])).parameters if "_target_" in node else {}
+    values = {str(key): canonical(value) for key, value in node.items()}
+    return {
+        key: value
+        for key, value in values.items()
+        if key not in parameters or value != canonical(parameters[key].default)
+    }

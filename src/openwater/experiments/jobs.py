@@ -1,0 +1,108 @@
+"""A job: one run, with everything about it settled before any training starts."""
+
+import hashlib
+import json
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from openwater.building import build
+from openwater.data.checks import check_images
+from openwater.data.index import Dataset
+from openwater.data.samples import DecodedSamples
+from openwater.errors import OpenwaterError
+from openwater.experiments import code
+from openwater.experiments.expansion import JobConfig
+from openwater.experiments.identity import digest, settings_identity, split_identity
+from openwater.hardware import choose_device, choose_precision
+from openwater.inference.weights import ModelCard, read_card, vetted, weights_file
+from openwater.models.build import PARTS
+
+log = logging.getLogger(__name__)
+
+NAMED_GROUPS = ("backbone", "pooling", "neck", "head", "augmentation", "recipe")
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str  # readable, and not unique
+    id: str
+    settings_id: str  # shared by the other seeds
+    group: str  # the sweep that asked for it
+    config: JobConfig
+    settings: dict[str, Any]  # the config's, with the precision chosen and any stored architecture in place
+    dataset: Dataset
+    users_files: dict[str, Path]
+
+    @property
+    def output(self) -> Path:
+        return Path(self.settings["output"]).resolve()
+
+    @property
+    def card(self) -> ModelCard:
+        architecture = {part: self.settings[part] for part in PARTS}
+        return ModelCard(
+            architecture, self.dataset.classes, self.settings["image_size"], self.dataset.detection_cap
+        )
+
+    def frames(self, name: str) -> DecodedSamples:
+        split, multiplication = self.dataset.split(name), self.settings["augmentation"].get("multiplication")
+        edit = build(multiplication).for_split(split) if multiplication and name == "train" else None
+        return DecodedSamples(split, self.settings["image_size"], edit)
+
+
+class JobMaker:
+    """Reads and checks each data set once, however many jobs use it."""
+
+    def __init__(self, group: str, runs_elsewhere: bool) -> None:
+        self.group, self.runs_elsewhere = group, runs_elsewhere
+        self.datasets: dict[str, tuple[Dataset, list[str]]] = {}
+
+    def __call__(self, config: JobConfig) -> Job:
+        settings = config.settings | {"trainer": self._with_precision(config.settings["trainer"])}
+        dataset, data_identity = self._dataset(settings["data"])
+        inputs: dict[str, Any] = {"data": data_identity}
+        if settings["weights"]:
+            path = Path(settings["weights"])
+            card = read_card(path)
+            inputs["weights"] = hashlib.sha256(weights_file(path).read_bytes()).hexdigest()
+            if not config.names_a_model:
+                settings |= vetted(card.architecture, settings["trust"])
+        users_files = code.users_files(settings)
+        settings_id = settings_identity(settings, inputs | {"code": code.digests(users_files)})
+        run_id = digest([settings_id, settings["seed"]])
+        return Job(_name(config), run_id, settings_id, self.group, config, settings, dataset, users_files)
+
+    def _with_precision(self, trainer: dict[str, Any]) -> dict[str, Any]:
+        if self.runs_elsewhere and trainer["precision"] == "auto":
+            raise OpenwaterError(
+                "The cluster's hardware cannot be seen from here: set trainer.precision to bf16 or 32."
+            )
+        device = choose_device("cpu" if self.runs_elsewhere else trainer["accelerator"])
+        return trainer | {"precision": choose_precision(trainer["precision"], device)}
+
+    def _dataset(self, config: dict[str, Any]) -> tuple[Dataset, list[str]]:
+        key = json.dumps(config, sort_keys=True)
+        if key not in self.datasets:
+            dataset = build(config)
+            splits = [dataset.split("train"), dataset.split("val")]
+            for split in splits:
+                check_images(split)
+                if not any((~frame.ignored).any() for frame in split.frames):
+                    raise OpenwaterError(f"The {split.name} split of {dataset.name} has no labelled object.")
+            counts = " and ".join(f"{len(split.frames)} {split.name}" for split in splits)
+            log.info(f"{dataset.name}: {counts} images of {', '.join(dataset.classes)}")
+            for note in dataset.notes:
+                log.warning(note)
+            self.datasets[key] = dataset, [split_identity(split) for split in splits]
+        return self.datasets[key]
+
+
+def _name(config: JobConfig) -> str:
+    choices = config.choices
+    chosen = [choices[group] for group in NAMED_GROUPS if f"{group}={choices.get(group)}" in config.arguments]
+    is_stored = config.settings["weights"] and not config.names_a_model
+    model = "finetuned" if is_stored else choices.get("experiment", choices["model"])
+    return re.sub(r"[^\w.-]+", "_", "-".join([model, *chosen, f"seed{config.settings['seed']}"]))[:100]

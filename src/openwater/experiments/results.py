@@ -1,0 +1,92 @@
+"""What scoring leaves behind, for runs and for `evaluate` alike: the result, the predictions and their labels."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from openwater.boxes import Detections
+from openwater.data.index import Dataset, Frame, Split
+from openwater.errors import OpenwaterError
+from openwater.evaluation.metrics import score
+from openwater.evaluation.predictions import from_records, to_records
+from openwater.files import write_json
+
+FORMAT = 1
+RESULT = "result.json"
+PREDICTIONS = "predictions.json"
+LABELS = "labels.json"
+
+
+def write_result(folder: Path, result: dict[str, Any]) -> None:
+    write_json(folder / RESULT, {"format": FORMAT, "status": "finished"} | result)
+
+
+def read_result(folder: Path) -> dict[str, Any]:
+    try:
+        result = dict(json.loads((folder / RESULT).read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise OpenwaterError(f"Cannot read {folder / RESULT}: {error}") from error
+    if result.get("format", FORMAT) > FORMAT:
+        raise OpenwaterError(
+            f"{folder} has format {result['format']}, and this openwater reads up to {FORMAT}. Upgrade it."
+        )
+    return result
+
+
+def record_scores(
+    folder: Path, dataset: Dataset, split: Split, detections: Sequence[Detections]
+) -> dict[str, Any]:
+    """Writes the predictions and labels, and returns the result's "data" and "metrics".
+
+    What is scored is what was written, so scoring the file again gives the same figures.
+    """
+    records = to_records(split, detections)
+    write_json(folder / PREDICTIONS, records, indent=None)
+    write_labels(folder, split)
+    return {
+        "data": {
+            "name": dataset.name,
+            "split": split.name,
+            "images": len(split.frames),
+            "fingerprint": split.fingerprint(),
+        },
+        "metrics": score(split, from_records(records, split), dataset.detection_cap),
+    }
+
+
+def write_labels(folder: Path, split: Split) -> None:
+    """So that a report needs the data set only for its pictures."""
+
+    def as_json(value: Any) -> Any:
+        return (
+            value.tolist()
+            if isinstance(value, np.ndarray)
+            else str(value.resolve())
+            if isinstance(value, Path)
+            else value
+        )
+
+    frames = [{key: as_json(value) for key, value in asdict(frame).items()} for frame in split.frames]
+    header = {"name": split.name, "classes": split.classes, "category_ids": split.category_ids}
+    write_json(folder / LABELS, header | {"frames": frames}, indent=None)
+
+
+def read_labels(folder: Path) -> Split:
+    stored = json.loads((folder / LABELS).read_bytes())
+    frames = [
+        Frame(
+            **frame
+            | {
+                "path": Path(frame["path"]),
+                "boxes": np.array(frame["boxes"], np.float64).reshape(-1, 4),
+                "labels": np.array(frame["labels"], np.int64),
+                "ignored": np.array(frame["ignored"], bool),
+            }
+        )
+        for frame in stored["frames"]
+    ]
+    return Split(stored["name"], frames, tuple(stored["classes"]), tuple(stored["category_ids"]))

@@ -1,0 +1,67 @@
+"""Checking the top-level settings of `train`. Parts and recipes check their own."""
+
+from typing import Any
+
+from openwater.errors import OpenwaterError, suggest
+
+MODEL_GROUPS = ("experiment", "model", "backbone", "pooling", "neck", "head")
+SECTIONS = {
+    *MODEL_GROUPS,
+    "data",
+    "recipe",
+    "augmentation",
+    "logger",
+    "trainer",
+    "weights",
+    "trust",
+    "output",
+}
+LEAST = {
+    "epochs": 1,
+    "batch_size": 1,
+    "image_size": 64,
+    "seed": 0,
+    "jobs": 1,
+    "workers": 0,
+    "cache_budget_gb": 0,
+}
+CHOICES = {
+    "dry_run": (True, False),
+    "cuda_graph": (True, False),
+    "compile": (True, False),
+    "changed_code": ("ask", "reuse", "retrain"),
+}
+
+
+def check_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    known = {*SECTIONS, *LEAST, *CHOICES}
+    for key in settings:
+        if key not in known:  # from a user's experiment file, where Hydra would let it pass
+            raise OpenwaterError(f"There is no key {key}. {suggest(key, known)}")
+    for key, least in LEAST.items():
+        if not (key == "workers" and settings[key] == "auto"):
+            check_number(key, settings[key], least, whole=key != "cache_budget_gb")
+    for key, choices in CHOICES.items():
+        if settings[key] not in choices:
+            raise OpenwaterError(f"{key} is {' or '.join(map(str, choices)).lower()}, not {settings[key]}.")
+    check_image_size(settings["image_size"])
+    trainer = settings["trainer"]
+    check_number("trainer.check_val_every_n_epoch", trainer["check_val_every_n_epoch"], 1)
+    if not isinstance(trainer["devices"], list):
+        check_number("trainer.devices", trainer["devices"], 1)
+    if trainer["limit_train_batches"] is not None:
+        check_number("trainer.limit_train_batches", trainer["limit_train_batches"], 1)
+    return settings
+
+
+def check_number(key: str, value: Any, least: int, whole: bool = True) -> None:
+    if type(value) not in ((int,) if whole else (int, float)) or value < least:
+        raise OpenwaterError(f"{key} is a {'whole ' * whole}number of at least {least}, not {value}.")
+
+
+def check_image_size(size: Any) -> None:
+    check_number("image_size", size, LEAST["image_size"])
+    if size % 32:
+        raise OpenwaterError(
+            f"image_size is a multiple of 32, such as {size // 32 * 32} or {size // 32 * 32 + 32}, not {size}."
+        )

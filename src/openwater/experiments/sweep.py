@@ -1,0 +1,144 @@
+"""A request from start to end: plan it, check it, train what remains, and show the tables."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from openwater.building import targets
+from openwater.errors import OpenwaterError
+from openwater.evaluation.profiling import measure_speed
+from openwater.experiments import preflight
+from openwater.experiments.expansion import ExpandedTable, Request
+from openwater.experiments.folders import RunFolder, lock_for
+from openwater.experiments.identity import digest
+from openwater.experiments.jobs import Job, JobMaker
+from openwater.experiments.launch import run_locally, run_through_hydra
+from openwater.experiments.results import FORMAT, write_result
+from openwater.experiments.summary import HEADINGS, print_summary, summary_row
+from openwater.experiments.tables import Table
+from openwater.experiments.tracking import tracked
+from openwater.files import write_json
+from openwater.hardware import choose_device, device_name, has_device_to_itself, occupying
+from openwater.inference.weights import load_weights
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PlannedTable:
+    table: Table
+    jobs: dict[str, list[Job]]  # row label → one for each seed
+
+
+def run_sweep(request: Request) -> None:
+    make_job = JobMaker(
+        request.name, runs_elsewhere=any("slurm" in item for item in request.launcher_overrides)
+    )
+    tables = [_plan(expanded, make_job) for expanded in request.tables]
+    unique: dict[tuple[Path, str], Job] = {}
+    for job in (job for planned in tables for row in planned.jobs.values() for job in row):
+        unique.setdefault((job.output, job.id), job)
+    jobs = list(unique.values())
+    if not jobs:
+        raise OpenwaterError(f"No row of {request.name} is built, so there is nothing to train.")
+    first = jobs[0]
+
+    preflight.try_jobs(_unfinished(jobs))
+    preflight.settle_changed_code(jobs, first.settings["changed_code"])
+    remaining = _unfinished(jobs)
+    log.info(f"{len(jobs) - len(remaining)} of {len(jobs)} runs finished, in {first.output}")
+    for job in jobs:
+        log.info(f"  {RunFolder.of(job).path.name}: {preflight.describe_state(job)}")
+    if first.settings["dry_run"]:
+        log.info(preflight.estimate(remaining) if remaining else "Nothing remains to be trained.")
+        return
+
+    if len(jobs) > 1:
+        for planned in tables:
+            _write_manifest(planned, first.output)
+    _train(remaining, request)
+    _time_the_untimed(jobs)
+    _show(tables, request.name, first, track=len(jobs) > 1 and bool(remaining))
+    if failed := _unfinished(jobs):
+        reasons = (
+            f"\n  {RunFolder.of(job).path.name}: {RunFolder.of(job).result.get('error', 'see above')}"
+            for job in failed
+        )
+        raise OpenwaterError(f"{len(failed)} of {len(jobs)} runs did not finish:{''.join(reasons)}")
+    where = RunFolder.of(first).path if len(jobs) == 1 else first.output
+    log.info(
+        f"Results are in {where}\nFor the full report, run `openwater report` with runs= set to that folder."
+    )
+
+
+def _unfinished(jobs: Sequence[Job]) -> list[Job]:
+    return [job for job in jobs if not RunFolder.of(job).is_finished]
+
+
+def _plan(expanded: ExpandedTable, make_job: JobMaker) -> PlannedTable:
+    jobs = {label: [make_job(config) for config in configs] for label, configs in expanded.configs.items()}
+    if expanded.table.title:  # a sweep file's rows claim to differ
+        labels: dict[str, str] = {}
+        for label, row in jobs.items():
+            if (twin := labels.setdefault(row[0].id, label)) != label:
+                raise OpenwaterError(
+                    f"With these settings the rows {twin} and {label} of {expanded.table.name} are the same run. "
+                    "Leave out the setting in which they should differ."
+                )
+    return PlannedTable(expanded.table, jobs)
+
+
+def _write_manifest(planned: PlannedTable, output: Path) -> None:
+    """Tells the report which runs make which rows. A row takes every seed of its settings, whenever it was trained."""
+    manifest = asdict(planned.table)
+    for row in manifest["rows"]:
+        row["settings_id"] = (
+            planned.jobs[row["label"]][0].settings_id if row["label"] in planned.jobs else None
+        )
+    name = re.sub(r"[^\w.-]+", "_", planned.table.name)[:100]
+    identity = digest([row["settings_id"] for row in manifest["rows"]])
+    write_json(output / "sweeps" / f"{name}-{identity}.json", {"format": FORMAT} | manifest)
+
+
+def _train(jobs: Sequence[Job], request: Request) -> None:
+    if jobs and any(item.startswith("hydra/launcher=") for item in request.launcher_overrides):
+        run_through_hydra(jobs, request.configs, request.launcher_overrides)
+    else:
+        run_locally(jobs)
+
+
+def _time_the_untimed(jobs: Sequence[Job]) -> None:
+    """Runs that shared their device have no FPS yet."""
+    for job in jobs:
+        folder = RunFolder.of(job)
+        result = folder.result
+        if not folder.is_finished or result["profile"]["fps"]:
+            continue
+        device = choose_device(job.settings["trainer"]["accelerator"])
+        is_same_kind = (
+            device_name(device).partition(" (")[0] == result["training"]["device"].partition(" (")[0]
+        )
+        if is_same_kind and has_device_to_itself(device):
+            with lock_for(job), occupying(device):
+                named = [node["_target_"].rpartition(".")[0] for node in targets(job.card.architecture)]
+                detector, card = load_weights(folder.path, trust=named)
+                result["profile"] |= measure_speed(detector, card.image_size, device)
+                write_result(folder.path, result)
+
+
+def _show(tables: Sequence[PlannedTable], name: str, first: Job, track: bool) -> None:
+    logger = first.settings["logger"] if track else {"mode": "disabled"}
+    with tracked(
+        logger, first.output / "sweeps", name=f"{name} (table)", group=name, job_type="table"
+    ) as tracker:
+        for planned in tables:
+            rows = []
+            for row in planned.table.rows:
+                folders = [RunFolder.of(job) for job in planned.jobs.get(row.label, [])]
+                results = [folder.result for folder in folders if folder.is_finished]
+                rows.append(summary_row(row.label + " (not built)" * bool(row.not_built), results))
+            title = planned.table.title or planned.table.name
+            print_summary(title, rows)
+            tracker.log_table(re.sub(r"\W+", "_", title)[:80], HEADINGS, rows)
