@@ -1,4 +1,22 @@
-# SeaDronesSee Object Detection v2, or any other data set that `data.root` points at.
+# SeaDronesSee Object Detection v2, or any other data set that `data.root` points at. See docs/data.md.
 _target_: openwater.datasets.folder
 root: data/seadronessee
 limit: null  # images per split, spread evenly over it
+detection_cap: null  # detections scored per image; null follows the most crowded frame, from 100 up
+background:  # folders of unlabelled empty sea to add to a split
+  train: null
+  val: null
+  test: null
+
+# For a data set with no validation split, or with regroup=true.
+val_fraction: 0.2
+split_seed: 0
+regroup: false  # divide train and val anew, so that they share no clip
+group_by: auto  # or metadata, folder, name, similarity, image, or a regular expression with a (group)
+
+# Needed only where a message asks for one.
+format: null  # coco, yolo, voc, nwpu or visdrone
+labels: null  # the label file or folder to read, or a list of them
+images: null  # the folder of images
+names: null  # YOLO's data.yaml or classes.txt
+drawn_on: null  # upright or stored: take sizes from the images, with or without their EXIF rotation

@@ -1,32 +1,59 @@
-"""The data sets that configs name with `_target_`. These names are stable."""
+"""The data sets that configs name with `_target_`. These names are stable; docs/data.md explains the keys."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from openwater.data.formats import coco
+from openwater.data import tpdnv as reconstruction
 from openwater.data.index import Dataset
+from openwater.data.preparation import finished, with_backgrounds, with_validation
+from openwater.data.reading import locate_root, read_folder
+from openwater.data.settings import check_count, check_number, existing_path
 from openwater.data.synthetic import Scenes
-from openwater.errors import OpenwaterError
 
 
-def folder(root: str | Path = "data/seadronessee", limit: int | None = None) -> Dataset:
-    """The data set under `root`, with at most `limit` images per split."""
-    root = Path(root)
-    splits = {}
-    for name in ("train", "val", "test"):
-        for file in [*root.glob(f"annotations/instances_{name}*.json"), *root.glob(f"instances_{name}.json")]:
-            split = coco.read_split(name, file, root / "images" / name)
-            if limit and limit < len(split.frames):
-                split = replace(
-                    split, frames=[split.frames[i * len(split.frames) // limit] for i in range(limit)]
-                )
-            splits[name] = split
-    if not splits:
-        raise OpenwaterError(
-            f"There is no data in {root}. Download SeaDronesSee Object Detection v2 from https://macvi.org and "
-            "unpack it there (annotations/instances_train.json, images/train/, …), or use data=synthetic."
-        )
-    return Dataset(root.resolve().name, next(iter(splits.values())).classes, splits)
+def folder(
+    root: str | Path = "data/seadronessee",
+    limit: int | None = None,
+    *,
+    format: str | None = None,
+    labels: str | Path | Sequence[str | Path] | None = None,
+    images: str | Path | None = None,
+    names: str | Path | None = None,
+    drawn_on: str | None = None,
+    background: Mapping[str, str | Path | None] | None = None,
+    group_by: str = "auto",
+    val_fraction: float = 0.2,
+    split_seed: int = 0,
+    regroup: bool = False,
+    detection_cap: int | None = None,
+) -> Dataset:
+    """The data set under `root`, in any format that we read, with at most `limit` images per split."""
+    _check_optional_counts(limit=limit, detection_cap=detection_cap)
+    check_number("val_fraction", val_fraction, 0.001, 1)
+    check_count("split_seed", split_seed, 0)
+    if isinstance(background, str | Path):
+        background = {"train": background}
+    empty_sea = {
+        split: existing_path(f"background.{split}", path, locate_root(root)[0])
+        for split, path in (background or {}).items()
+        if path is not None
+    }
+    supplied = read_folder(
+        root,
+        format=format,
+        labels=labels,
+        images=images,
+        names=names,
+        drawn_on=drawn_on,
+        group_by=group_by,
+        skip=list(empty_sea.values()),
+    )
+    dataset = with_backgrounds(
+        with_validation(supplied, group_by, val_fraction, split_seed, regroup), empty_sea
+    )
+    keeps_supplied_val = "val" in supplied.splits and not regroup
+    return finished(dataset, limit, detection_cap, group_by if keeps_supplied_val else None)
 
 
 def synthetic(
@@ -39,7 +66,58 @@ def synthetic(
     limit: int | None = None,
 ) -> Dataset:
     """Generated sea scenes. With `limit`, only the first so many of each split are made."""
-    if limit is not None:
-        train_images, val_images = min(train_images, limit), min(val_images, limit)
+    _check_optional_counts(limit=limit)
     scenes = Scenes(train_images, val_images, width, height, object_scale, seed)
+    if limit is not None:
+        scenes = replace(scenes, train_images=min(train_images, limit), val_images=min(val_images, limit))
     return replace(folder(scenes.folder()), name="synthetic")
+
+
+def tpdnv(
+    root: str | Path = "data/tpdnv",
+    limit: int | None = None,
+    *,
+    tinyperson: str | Path | None = None,
+    dior: str | Path | None = None,
+    nwpu: str | Path | None = None,
+    max_object_size: float = 32,
+    source_images: int | None = 592,
+    views: int = 4,
+    min_scale: float = 0.5,
+    min_crop: float = 0.6,
+    min_visible: float = 0.5,
+    val_fraction: float = 0.1,
+    test_fraction: float = 0.2,
+    seed: int = 0,
+    detection_cap: int | None = None,
+) -> Dataset:
+    """A reconstruction of MFEF-YOLO's TPDNV from the user's copies of its sources. See docs/tpdnv.md."""
+    _check_optional_counts(limit=limit, detection_cap=detection_cap)
+    recipe = reconstruction.Recipe(
+        max_object_size,
+        source_images,
+        views,
+        min_scale,
+        min_crop,
+        min_visible,
+        val_fraction,
+        test_fraction,
+        seed,
+    )
+    given = {"tinyperson": tinyperson, "dior": dior, "nwpu": nwpu}
+    sources = reconstruction.read_sources(Path(str(root)).expanduser().resolve(), given)
+    built = read_folder(reconstruction.build(sources, recipe))
+    dataset = replace(
+        built,
+        name="tpdnv",
+        notes=[reconstruction.totals(built), *(note for source in sources.values() for note in source.notes)],
+        repairs=[repair for source in sources.values() for repair in source.repairs],
+        folders=(*built.folders, *(path for source in sources.values() for path in source.folders)),
+    )
+    return finished(dataset, limit, detection_cap, group_by=None)
+
+
+def _check_optional_counts(**values: int | None) -> None:
+    for key, value in values.items():
+        if value is not None:
+            check_count(key, value, 1)

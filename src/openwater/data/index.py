@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +29,12 @@ class Frame:
     clip: str | None = None
     altitude: float | None = None  # metres
     pitch: float | None = None  # degrees; 90 is straight down
+    label_file: Path | None = None
+
+    @property
+    def objects(self) -> np.ndarray:
+        """The class of each box that is not ignored."""
+        return self.labels[~self.ignored]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +44,11 @@ class Split:
     classes: tuple[str, ...]
     category_ids: tuple[int, ...]  # this split's own id for each class
     labelled: bool = True
+
+    def class_counts(self) -> np.ndarray:
+        """The number of objects of each class."""
+        labels = np.concatenate([np.empty(0, np.int64), *(frame.objects for frame in self.frames)])
+        return np.bincount(labels, minlength=len(self.classes))
 
     def fingerprint(self) -> str:
         """A digest of the classes, frames and labels that is the same wherever the files are kept."""
@@ -47,6 +60,26 @@ class Split:
         return digest.hexdigest()[:16]
 
 
+@dataclass(frozen=True, slots=True)
+class Repair:
+    """A box that was changed or dropped on reading."""
+
+    file: Path | None
+    place: str  # its line or annotation
+    image: str
+    action: str
+    box: tuple[float, float, float, float]  # before the repair
+
+
+@dataclass(frozen=True, slots=True)
+class Overlap:
+    """An image or a clip that more than one split has."""
+
+    kind: str  # "image" or "clip"
+    name: str
+    frames: dict[str, int]  # how many each split has of it
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
@@ -54,8 +87,28 @@ class Dataset:
     splits: dict[str, Split]  # train, val and test, as far as they exist
     detection_cap: int = 100  # detections scored per image
     notes: list[str] = field(default_factory=list)  # what the user should know before relying on it
+    repairs: list[Repair] = field(default_factory=list)
+    overlaps: list[Overlap] = field(default_factory=list)
+    format: str = ""  # of the files, for display alone
+    folders: tuple[Path, ...] = ()  # the user's, which nothing may be written into
 
     def split(self, name: str) -> Split:
         if name not in self.splits:
             raise OpenwaterError(f"{self.name} has no '{name}' split. {suggest(name, self.splits)}")
         return self.splits[name]
+
+    def with_frames(self, frames: Iterable[Frame]) -> "Dataset":
+        """A copy with a replacement for each frame, given split after split."""
+        rest = iter(frames)
+        splits = {
+            name: replace(s, frames=list(islice(rest, len(s.frames)))) for name, s in self.splits.items()
+        }
+        return replace(self, splits=splits)
+
+    def check_output(self, output: Path) -> None:
+        for folder in self.folders:
+            if output.resolve().is_relative_to(folder.resolve()):
+                raise OpenwaterError(
+                    f"output={output} is inside {folder}, and nothing is written among the data. "
+                    "Choose an output= outside it."
+                )

@@ -1,19 +1,17 @@
 """Seeded sea scenes, with SeaDronesSee's classes and its skew in size and frequency."""
 
-import hashlib
 import math
-import shutil
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
-from filelock import FileLock
 
-from openwater.errors import OpenwaterError
-from openwater.files import PARTIAL_SUFFIX, cache_root, write_json
+from openwater.data.generated import generated_folder
+from openwater.data.images import encode_image
+from openwater.data.index import Frame, Split
+from openwater.data.settings import check_count, check_number
+from openwater.data.writers import write_coco_labels
 
 FRAMES_PER_CLIP = 4
 OBJECTS_PER_FRAME = 6.2
@@ -64,78 +62,44 @@ class Scenes:
     seed: int
 
     def __post_init__(self) -> None:
-        least = {"train_images": 1, "val_images": 1, "width": 16, "height": 16, "seed": 0}
-        for key, minimum in least.items():
-            if not isinstance(value := getattr(self, key), int) or value < minimum:
-                raise OpenwaterError(f"data.{key} must be a whole number, {minimum} or more, not {value}.")
-        if not isinstance(self.object_scale, int | float) or self.object_scale <= 0:
-            raise OpenwaterError(f"data.object_scale must be above 0, not {self.object_scale}.")
+        for key, least in {"train_images": 1, "val_images": 1, "width": 16, "height": 16, "seed": 0}.items():
+            check_count(key, getattr(self, key), least)
+        check_number("object_scale", self.object_scale, 0.01)
 
     def folder(self) -> Path:
         """The scenes as a COCO folder, generated on first use."""
-        # Hashing this file means that a change to the painter never serves stale scenes.
-        digest = hashlib.sha256(repr(self).encode() + Path(__file__).read_bytes()).hexdigest()[:12]
-        return generated_folder(f"synthetic-{digest}", self._write)
+        return generated_folder("synthetic", repr(self), Path(__file__), self._write)
 
     def _write(self, folder: Path) -> None:
-        for number, (split, count) in enumerate({"train": self.train_images, "val": self.val_images}.items()):
-            (folder / "images" / split).mkdir(parents=True)
-            images: list[dict[str, Any]] = []
-            annotations: list[dict[str, Any]] = []
-            for index in range(count):
-                clip = index // FRAMES_PER_CLIP
-                flight = np.random.default_rng([self.seed, number, 0, clip])
-                altitude, pitch = float(flight.uniform(10, 120)), float(flight.uniform(20, 90))
-                water = flight.uniform((15, 65, 85), (55, 115, 135))
-                random = np.random.default_rng([self.seed, number, 1, index])
-                image = _sea(random, water, self.width, self.height)
-                zoom = self.object_scale * (50 / altitude) ** 0.35
-                for label, box in _add_objects(random, image, zoom):
-                    annotations.append(
-                        {
-                            "id": len(annotations) + 1,
-                            "image_id": index + 1,
-                            "category_id": label + 1,
-                            "bbox": box,
-                            "area": box[2] * box[3],
-                        }
-                    )
-                name = f"{index + 1:05}.jpg"
-                _, encoded = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
-                encoded.tofile(folder / "images" / split / name)
-                images.append(
-                    {
-                        "id": index + 1,
-                        "file_name": name,
-                        "width": self.width,
-                        "height": self.height,
-                        "source": {"video": f"{split}_{clip:03}"},
-                        "meta": {"altitude": round(altitude, 1), "gimbal_pitch": round(pitch, 1)},
-                    }
-                )
-            categories = [{"id": label + 1, "name": kind.name} for label, kind in enumerate(KINDS)]
-            labels = {"images": images, "annotations": annotations, "categories": categories}
-            write_json(folder / "annotations" / f"instances_{split}.json", labels, indent=None)
+        classes, ids = tuple(kind.name for kind in KINDS), tuple(range(1, len(KINDS) + 1))
+        for split, count in {"train": self.train_images, "val": self.val_images}.items():
+            (images := folder / "images" / split).mkdir(parents=True)
+            frames = [self._paint(split, index, images) for index in range(count)]
+            write_coco_labels(Split(split, frames, classes, ids), folder)
 
-
-def generated_folder(name: str, write: Callable[[Path], None]) -> Path:
-    """A folder in the cache that `write` fills once. It appears whole, however many jobs ask at once."""
-    folder = cache_root() / "datasets" / name
-    if folder.is_dir():
-        return folder
-    partial = folder.with_name(f".{name}{PARTIAL_SUFFIX}")
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f".{name}.lock")):
-            if not folder.is_dir():
-                shutil.rmtree(partial, ignore_errors=True)
-                write(partial)
-                partial.rename(folder)
-    except OSError as error:
-        raise OpenwaterError(
-            f"Cannot write {folder}: {error.strerror or error}. Set OPENWATER_CACHE to another folder."
-        ) from error
-    return folder
+    def _paint(self, split: str, index: int, folder: Path) -> Frame:
+        stream, clip = int(split == "val"), index // FRAMES_PER_CLIP
+        flight = np.random.default_rng([self.seed, stream, 0, clip])
+        altitude, pitch = flight.uniform(10, 120), flight.uniform(20, 90)
+        water = flight.uniform((15, 65, 85), (55, 115, 135))
+        random = np.random.default_rng([self.seed, stream, 1, index])
+        image = _sea(random, water, self.width, self.height)
+        boxes, labels = _add_objects(random, image, zoom=self.object_scale * (50 / altitude) ** 0.35)
+        path = folder / f"{index + 1:05}.jpg"
+        path.write_bytes(encode_image(image))
+        return Frame(
+            id=index + 1,
+            name=path.name,
+            path=path,
+            width=self.width,
+            height=self.height,
+            boxes=boxes,
+            labels=labels,
+            ignored=np.zeros(len(labels), bool),
+            clip=f"{split}_{clip:03}",
+            altitude=round(altitude, 1),
+            pitch=round(pitch, 1),
+        )
 
 
 def _sea(random: np.random.Generator, water: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -152,8 +116,8 @@ def _sea(random: np.random.Generator, water: np.ndarray, width: int, height: int
 
 def _add_objects(
     random: np.random.Generator, image: np.ndarray, zoom: float
-) -> list[tuple[int, list[float]]]:
-    """Paint objects that do not touch, and return each one's class and (x, y, w, h)."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Paint objects that do not touch, and return their boxes and classes."""
     frame = np.array(image.shape[1::-1])
     shares = np.array([kind.boxes for kind in KINDS]) / sum(kind.boxes for kind in KINDS)
     placed: list[tuple[int, np.ndarray, np.ndarray, list[np.ndarray]]] = []
@@ -176,7 +140,8 @@ def _add_objects(
             # OpenCV puts whole coordinates at pixel centres; boxes put them at corners.
             points = np.rint((outline - 0.5) * 2**SUBPIXEL_BITS).astype(np.int32)
             cv2.fillConvexPoly(image, points, [light * c for c in colour], cv2.LINE_AA, SUBPIXEL_BITS)
-    return [(label, np.r_[low, high - low].round(2).tolist()) for label, low, high, _ in placed]
+    boxes = np.array([np.r_[low, high] for _, low, high, _ in placed])
+    return boxes.round(2), np.array([label for label, *_ in placed])
 
 
 def _add_wake(random: np.random.Generator, image: np.ndarray, pose: np.ndarray, centre: np.ndarray) -> None:

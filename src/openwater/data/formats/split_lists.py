@@ -1,0 +1,87 @@
+"""Which split an image is in, for the formats that keep one label file per image."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from openwater.data.formats.records import Part, Record, read_lines
+from openwater.data.formats.tree import SPLIT_WORDS, ImageFinder, Tree
+from openwater.errors import OpenwaterError
+
+Members = dict[str, set[Path]]  # the images that a list or a data.yaml gives to each split
+
+
+def listed_split(file: Path) -> str | None:
+    """The split of a list such as `train.txt`; None for any other file, such as `test_001.txt`."""
+    if file.suffix.lower() != ".txt":
+        return None
+    return SPLIT_WORDS.get(file.stem.lower().removeprefix("autosplit_"))
+
+
+def read_list(file: Path, split: str, finder: ImageFinder) -> set[Path]:
+    images = set()
+    for place, name in read_lines(file):
+        if (image := finder.find(name, file, split)) is None:
+            raise OpenwaterError(f"{file}, {place}: the image '{name:.200}' is missing.")
+        images.add(image)
+    return images
+
+
+def listed_members(tree: Tree, records: Sequence[Record]) -> Members:
+    lists = [file for file in tree.others if listed_split(file)]
+    # VOC keeps lists for its other tasks beside ImageSets/Main, and the union of train and val.
+    lists = [file for file in lists if file.parent.name.lower() not in ("segmentation", "layout", "action")]
+    divided = {file.parent for file in lists if file.stem.lower() == "train"}
+    members: Members = defaultdict(set)
+    if not lists:
+        return members
+    finder = ImageFinder(tree, dict.fromkeys([*tree.images, *(record.path for record in records)]))
+    unions: set[Path] = set()
+    for file in lists:
+        split = listed_split(file) or ""
+        if file.stem.lower() != "trainval":
+            members[split] |= read_list(file, split, finder)
+        elif file.parent not in divided:
+            unions |= read_list(file, split, finder)
+    members["train"] |= unions - members["val"]
+    return {split: images for split, images in members.items() if images}
+
+
+def into_parts(
+    tree: Tree, records: list[Record], categories: dict[str, int], members: Members | None = None
+) -> list[Part]:
+    """Divide records by `members`, or else by any lists, or else by folder names.
+
+    An image with no label file is background if it is listed or lies among labelled images,
+    since labelling tools write no file for an empty frame.
+    """
+    members = members or listed_members(tree, records)
+    labelled = {record.path for record in records}
+    folders = {path.parent for path in labelled}
+    listed = set().union(*members.values())
+    bare = [p for p in tree.images if p not in labelled and (p in listed or p.parent in folders)]
+
+    parts: dict[str | None, list[Record]] = defaultdict(list)
+    for record in [*records, *map(Record, bare)]:
+        if record.path in listed:
+            for split, images in members.items():
+                if record.path in images:
+                    parts[split].append(replace(record))
+            continue
+        named = tree.place(record.path).split or (record.label_file and tree.place(record.label_file).split)
+        if (named or "train") not in members:
+            parts[named or None].append(record)
+    for name, own in parts.items():
+        unlabelled = [record.path for record in own if record.label_file is None]
+        if name != "test" and len(unlabelled) == len(own):
+            raise OpenwaterError(
+                f"No {name or 'train'} image has a label file, starting with {unlabelled[0]}. "
+                "Each needs one of the same name, unless it is empty sea."
+            )
+        if 0 < len(unlabelled) < len(own):
+            tree.notes.append(
+                f"Images with no label file count as empty background: {len(unlabelled):,} in "
+                f"{name or 'all'}, such as {unlabelled[0]}."
+            )
+    return [Part(split, own, categories) for split, own in parts.items()]
