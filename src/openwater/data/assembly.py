@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from openwater.data.formats.records import Box, Part, Record, check_box_count
+from openwater.data.formats.records import UNKNOWN_ID, Box, Part, Record, check_box_count
 from openwater.data.formats.tree import folded
 from openwater.data.images import Header, read_header
 from openwater.data.index import NO_CLASS, Dataset, Frame, Repair, Split
@@ -19,7 +19,6 @@ from openwater.errors import OpenwaterError
 
 SPLITS = ("train", "val", "test")
 IGNORED_NAME = re.compile(r"ignored?([ _-]regions?)?")
-UNKNOWN_ID = -1
 
 
 def assemble(name: str, parts: list[Part], drawn_on: str | None, notes: list[str]) -> Dataset:
@@ -39,10 +38,9 @@ def assemble(name: str, parts: list[Part], drawn_on: str | None, notes: list[str
         records = [_in_pixels(record, drawn_on) for record in records]
         check_scale(records)
         frames = arranged([_frame(record, indices, repairs) for record in records])
-        if any(record.id is not None for record in records) and {r.id for r in records} != {
-            f.id for f in frames
-        }:
-            notes.append(f"The image ids of {split} repeat or are not numbers, so they were numbered from 1.")
+        stated = [record.id for record in records if record.id is not None]
+        if stated and sorted(stated) != sorted(frame.id for frame in frames):
+            notes.append(f"The image ids of {split} repeat or are not numbers, so they were numbered anew.")
         labelled = split != "test" or any(len(frame.boxes) for frame in frames)
         ids = _category_ids(by_split[split], indices, len(classes))
         splits[split] = Split(split, frames, classes, ids, labelled)
@@ -124,13 +122,21 @@ def _in_pixels(record: Record, drawn_on: str | None) -> Record:
     rows = record.rows
     turned = drawn_on == "stored" and header.orientation != 1
     if record.normalised:
-        x, y = (header.height, header.width) if turned and header.orientation > 4 else header[:2]
-        rows = [
-            row._replace(box=(row.box[0] * x, row.box[1] * y, row.box[2] * x, row.box[3] * y)) for row in rows
-        ]
+        sides = (header.height, header.width) if turned and header.orientation > 4 else header[:2]
+        rows = [row._replace(box=_scaled(row.box, *sides)) for row in rows]
     if turned:
         rows = [row._replace(box=_upright(row.box, header)) for row in rows]
     return replace(record, rows=rows, size=(header.width, header.height), normalised=False)
+
+
+def _scaled(box: Box, width: int, height: int) -> Box:
+    return _pixel(box[0], width), _pixel(box[1], height), _pixel(box[2], width), _pixel(box[3], height)
+
+
+def _pixel(fraction: float, side: int) -> float:
+    """Fractions are written with six digits, so a value that close to a whole pixel was one."""
+    whole = round(fraction * side)
+    return whole if abs(fraction - whole / side) < 1e-6 else fraction * side
 
 
 def _upright(box: Box, header: Header) -> Box:

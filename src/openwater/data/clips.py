@@ -42,8 +42,10 @@ def with_named_clips(frames: Sequence[Frame], group_by: str, tree: Tree) -> list
         splits = [tree.place(frame.path).split for frame in frames]
         for find in (finders["folder"], finders["name"]):
             found = {i: find(frame) for i, frame in enumerate(frames) if clips[i] is None}
-            if _tells_clips_apart([(splits[i], clip) for i, clip in found.items()]):
-                clips = [found.get(i, clip) for i, clip in enumerate(clips)]
+            # A name that a whole split has tells nothing, and nor does one that a single frame has.
+            if len({(splits[i], clip) for i, clip in found.items()}) > len({splits[i] for i in found}):
+                sizes = Counter(found.values())
+                clips = [found[i] if i in found and sizes[found[i]] > 1 else c for i, c in enumerate(clips)]
     elif group_by in finders:
         clips = [finders[group_by](frame) for frame in frames]
     elif group_by not in METHODS:
@@ -57,24 +59,14 @@ def with_named_clips(frames: Sequence[Frame], group_by: str, tree: Tree) -> list
     return [frame if frame.clip == clip else replace(frame, clip=clip) for frame, clip in pairs]
 
 
-def _tells_clips_apart(found: list[tuple[str | None, str | None]]) -> bool:
-    """Not if there is one name for a whole split, or a name for every frame."""
-    distinct = set(found)
-    return len({split for split, _ in distinct}) < len(distinct) < len(found)
-
-
-def source_name(frame: Frame) -> str:
+def _source_name(frame: Frame) -> str:
     """The file's name before a labelling tool added its own marks."""
     return LABEL_STUDIO_PREFIX.sub("", ROBOFLOW_SUFFIX.sub("", frame.path.stem))
 
 
-def is_roboflow_copy(frame: Frame) -> bool:
-    return bool(ROBOFLOW_SUFFIX.search(frame.path.stem))
-
-
 def _clip_in_name(frame: Frame) -> str | None:
     """What stands before the frame's number: `flight3` in `flight3_000120.jpg`."""
-    match = re.fullmatch(r"(.*\D)\d+\D*", source_name(frame))
+    match = re.fullmatch(r"(.*\D)\d+\D*", _source_name(frame))
     prefix = match[1].rstrip("_-. (") if match else ""
     is_counter = COUNTER_WORDS.issuperset(words(prefix)) and not re.search(r"\d", prefix)
     return None if is_counter else prefix
@@ -88,8 +80,8 @@ def with_similar_clips(frames: Sequence[Frame], group_by: str) -> list[Frame]:
     pairs = list(near_duplicates([frames[i].path for i in loose]))
     originals: dict[str, int] = {}
     for position, index in enumerate(loose):
-        if is_roboflow_copy(frames[index]):
-            pairs.append((position, originals.setdefault(source_name(frames[index]), position)))
+        if ROBOFLOW_SUFFIX.search(frames[index].path.stem):
+            pairs.append((position, originals.setdefault(_source_name(frames[index]), position)))
     leaders = joined(len(loose), pairs)
     sizes = Counter(leaders)
     numbers = {leader: n for n, leader in enumerate((key for key, size in sizes.items() if size > 1), 1)}

@@ -7,6 +7,7 @@ from typing import Any
 
 from openwater.data.formats.records import (
     MAX_COCO_BYTES,
+    UNKNOWN_ID,
     Box,
     Part,
     Record,
@@ -121,7 +122,7 @@ def _records(
             path or expected.joinpath(*path_parts(str(image["file_name"]))),
             file,
             size=stated_size(image.get("width"), image.get("height"), file, f"image {key}"),
-            id=key if isinstance(key, int) else None,
+            id=key if isinstance(key, int) else UNKNOWN_ID,
             clip=_clip(image),
             altitude=_reading(meta, "height_above_takeoff(meter)", "altitude"),
             pitch=_reading(meta, "gimbal_pitch(degrees)", "gimbal_pitch"),

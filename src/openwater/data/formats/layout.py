@@ -43,6 +43,7 @@ def read_parts(tree: Tree, wanted: str | None, names: Path | None) -> tuple[str,
     parts = [part for part in formats[name][1](tree, files) if part.records]
     if not parts:
         raise OpenwaterError(f"No image is listed in {_some(files)}.")
+    _check_no_namesakes(tree, parts)
     return name, parts + _unclaimed(tree, parts)
 
 
@@ -65,6 +66,21 @@ def _nothing_found(tree: Tree, wanted: str | None) -> str:
     else:
         advice = GETTING_DATA
     return f"{tree.root} has no {wanted or 'COCO, YOLO or Pascal VOC'} labels, only {listing}.\n{advice}"
+
+
+def _check_no_namesakes(tree: Tree, parts: list[Part]) -> None:
+    """A split with no images of its own may use another's, but not one that is labelled differently there."""
+    records = [(part.split, record) for part in parts for record in part.records]
+    owners = {record.path: record for split, record in records if tree.place(record.path).split == split}
+    for split, record in records:
+        owner = owners.get(record.path, record)
+        if owner is record or not split or not tree.place(record.path).split:
+            continue
+        if [row.box for row in owner.rows] != [row.box for row in record.rows]:
+            raise OpenwaterError(
+                f"The {split} image {record.path.name} of {record.label_file} is missing. "
+                f"{record.path} has its name, but {owner.label_file} gives that one other boxes."
+            )
 
 
 def _unclaimed(tree: Tree, parts: list[Part]) -> list[Part]:

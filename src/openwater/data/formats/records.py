@@ -11,6 +11,7 @@ from openwater.errors import OpenwaterError
 MAX_BOXES_PER_IMAGE = 100_000
 MAX_IMAGE_LABEL_BYTES = 64 * 2**20
 MAX_COCO_BYTES = 2**30
+UNKNOWN_ID = -1
 
 Box = tuple[float, float, float, float]
 
@@ -31,7 +32,7 @@ class Record:
     rows: list[Row] = field(default_factory=list)
     size: tuple[int, int] | None = None  # None leaves it to the image's header
     normalised: bool = False  # boxes are fractions of the size
-    id: int | None = None
+    id: int | None = None  # None if the format has no ids, and UNKNOWN_ID if this one is no number
     clip: str | None = None
     altitude: float | None = None
     pitch: float | None = None

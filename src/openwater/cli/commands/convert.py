@@ -1,0 +1,29 @@
+"""Write a clean COCO or YOLO copy of a data set, for other tools to train on. Never overwrites.
+
+openwater convert data.root=my-flights format=coco output=my-flights-coco
+openwater convert data.root=data/seadronessee format=yolo output=seadronessee-yolo
+"""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
+
+log = logging.getLogger(__name__)
+
+
+def run(config: "DictConfig") -> None:
+    from omegaconf import OmegaConf
+
+    from openwater.building import build
+    from openwater.data.writers import convert
+
+    dataset = build(cast(dict[str, Any], OmegaConf.to_container(config.data, resolve=True)))
+    for note in dataset.notes:
+        log.warning(note)
+    convert(dataset, config.format, Path(str(config.output)))
+    for name, split in dataset.splits.items():
+        log.info(f"{name}: {len(split.frames):,} images, {split.class_counts().sum():,} objects")
+    log.info(f"Wrote {config.output}")

@@ -1,0 +1,1 @@
+"""What `openwater inspect` finds in a data set, and the page that shows it."""
