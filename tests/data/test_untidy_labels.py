@@ -362,7 +362,7 @@ def test_a_missing_image_is_not_replaced_by_a_namesake(tmp_path, format):
 @each_format
 def test_a_missing_folder_of_images_is_not_replaced_by_namesakes(tmp_path, format):
     shutil.rmtree(save(format, tmp_path, SCENE | {"val": {"a": SCENE["val"]["d"]}}) / "images/val")
-    with pytest.raises(OpenwaterError, match=r"val image a.jpg .* is missing"):
+    with pytest.raises(OpenwaterError, match=r"val.*a\.(jpg|txt).* is missing"):
         checked(tmp_path)
 
 

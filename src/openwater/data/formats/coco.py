@@ -47,7 +47,7 @@ def _is_coco(file: Path) -> bool:
 
 
 def read(tree: Tree, files: list[Path]) -> list[Part]:
-    finder = ImageFinder(tree, tree.images)
+    finder = ImageFinder(tree, tree.images, borrow=True)
     return [_read_file(file, tree, finder) for file in files]
 
 

@@ -36,7 +36,9 @@ def listed_members(tree: Tree, records: Sequence[Record]) -> Members:
     members: Members = defaultdict(set)
     if not lists:
         return members
-    finder = ImageFinder(tree, dict.fromkeys([*tree.images, *(record.path for record in records)]))
+    finder = ImageFinder(
+        tree, dict.fromkeys([*tree.images, *(record.path for record in records)]), borrow=True
+    )
     unions: set[Path] = set()
     for file in lists:
         split = listed_split(file) or ""

@@ -139,9 +139,13 @@ class Tree:
 
 
 class ImageFinder:
-    """Finds the image that a label means, through stale folders and changed case or extension."""
+    """Finds the image that a label means, through stale folders and changed case or extension.
 
-    def __init__(self, tree: Tree, images: Iterable[Path]) -> None:
+    With `borrow`, a split that has no folder of images may use another's, as a list made later does.
+    """
+
+    def __init__(self, tree: Tree, images: Iterable[Path], borrow: bool = False) -> None:
+        self._borrow = borrow
         self._tree = tree
         self._by_ending: dict[tuple[str, ...], dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
         self._splits = set()
@@ -163,7 +167,7 @@ class ImageFinder:
                 continue
             found = stems.get(image_stem(parts[-1])) or stems.get(image_stem(unquote(parts[-1]))) or []
             # Splits and flights reuse file names, so a namesake elsewhere never stands in for a lost image.
-            if split and split in self._splits:
+            if split and (split in self._splits or not self._borrow):
                 found = [image for image in found if self._tree.place(image).split in (split, None)]
             if flight:
                 found = [image for image in found if flight in self._tree.place(image).folders]

@@ -147,6 +147,7 @@ def _add_members(members: Members, description: Description, tree: Tree) -> None
         if path is None:
             tree.notes.append(f"{description.file} gives '{entry}' for {split}, which does not exist.")
         elif path.is_file():
-            members.setdefault(split, set()).update(read_list(path, split, ImageFinder(tree, tree.images)))
+            finder = ImageFinder(tree, tree.images, borrow=True)
+            members.setdefault(split, set()).update(read_list(path, split, finder))
         elif images := {image for image in tree.images if image.parts[: len(path.parts)] == path.parts}:
             members.setdefault(split, set()).update(images)
