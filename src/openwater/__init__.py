@@ -1,7 +1,26 @@
 """Small-object detection in drone imagery over open water."""
 
+import importlib
 import os
+from typing import TYPE_CHECKING, Any
 
-# Neither library may call home.
+if TYPE_CHECKING:
+    from openwater.experiments.report.runs import read_runs
+    from openwater.inference.predictor import load
+
+__all__ = ["load", "read_runs"]
+
+# No library may call home.
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+
+_MODULES = {"load": "openwater.inference.predictor", "read_runs": "openwater.experiments.report.runs"}
+
+
+def __getattr__(name: str) -> Any:
+    """On first use, so that importing the package does not wait for torch."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name]), name)

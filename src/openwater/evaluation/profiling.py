@@ -2,15 +2,20 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from openwater.evaluation.anatomy import part_paths, watching
+from openwater.evaluation.network import Network
 from openwater.hardware import device_name
+from openwater.models.build import Architecture
 from openwater.models.detector import Detector, fuse
 
 THROUGHPUT_BATCH = 16
@@ -21,47 +26,124 @@ def count_parameters(module: nn.Module) -> int:
 
 
 def measure_size(detector: Detector, image_size: int) -> dict[str, Any]:
-    """`gflops` is twice the multiply-accumulates of every convolution and matrix product of the fused model."""
+    """`gflops` is twice the multiply-accumulates of the fused model's convolutions and matrix products."""
     fused = fuse(detector).cpu()
-    # The counter does not see inside fused attention.
-    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+    with _counting_flops() as flops:
         fused(torch.zeros(1, 3, image_size, image_size))
     return {
         "params": count_parameters(detector),
         "params_fused": count_parameters(fused),
-        "gflops": counter.get_total_flops() / 1e9,
+        "gflops": flops() / 1e9,
         "image_size": image_size,
     }
 
 
 def measure_speed(detector: Detector, image_size: int, device: torch.device) -> dict[str, Any]:
     """`fps` is at batch 1 and `ms_per_image` at batch 16: the fused network and box decoding, in fp32."""
-    fused = fuse(detector).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = Network(detector).to(device)
+    return time_network(network, (image_size, image_size), device, f"{device_name(device)}, fp32")
 
-    @torch.inference_mode()
+
+@torch.inference_mode()
+def time_network(
+    network: Callable[[Tensor], object],
+    size: tuple[int, int],
+    device: torch.device,
+    description: str,
+    takes_batches: bool = True,
+) -> dict[str, Any]:
+    """Of anything that takes (B, H, W, 3) bytes. `size` is (width, height)."""
+
     def seconds_per_image(batch: int) -> float:
-        images = torch.rand(batch, image_size, image_size, 3, device=device).permute(0, 3, 1, 2)
-        return median_seconds(lambda: fused.head.decode(fused(images)), device) / batch
+        images = _noise(batch, size, device)
+        return median_seconds(lambda: network(images), device) / batch
 
     return {
         "fps": 1 / seconds_per_image(1),
-        "ms_per_image": 1000 * seconds_per_image(THROUGHPUT_BATCH),
-        "timed_on": f"{device_name(device)}, fp32, {image_size}×{image_size}, network and box decoding",
+        "ms_per_image": 1000 * seconds_per_image(THROUGHPUT_BATCH) if takes_batches else None,
+        "timed_on": f"{description}, {size[0]}×{size[1]}, network and box decoding",
     }
+
+
+def size_of_parts(
+    detector: Detector, architecture: Architecture, image_size: int
+) -> dict[str, dict[str, Any]]:
+    """The figures of `measure_size`, divided among the parts."""
+    paths, fused = part_paths(detector, architecture), fuse(detector).cpu()
+    with _counting_flops() as flops, _metered(fused, paths, flops) as counted:
+        fused(torch.zeros(1, 3, image_size, image_size))
+    columns: dict[str, Mapping[str, float]] = {
+        "params": {part: count_parameters(detector.get_submodule(path)) for part, path in paths.items()},
+        "params_fused": {part: count_parameters(fused.get_submodule(path)) for part, path in paths.items()},
+        "gflops": {part: sum(counts) / 1e9 for part, counts in counted.items()},
+    }
+    return {part: {name: _own(part, column) for name, column in columns.items()} for part in paths}
+
+
+@torch.inference_mode()
+def time_parts(
+    network: Network, paths: Mapping[str, str], image_size: int, device: torch.device
+) -> dict[str, float]:
+    """Milliseconds at batch 1. On a GPU, waiting for each part makes their sum more than the whole."""
+    images = _noise(1, (image_size, image_size), device)
+    with _metered(network.detector, paths, lambda: _clock(device)) as seconds:
+        median_seconds(lambda: network(images), device)
+    medians = {part: 1000 * statistics.median(times[1:]) for part, times in seconds.items()}
+    return {part: _own(part, medians) for part in paths}
 
 
 def median_seconds(call: Callable[[], object], device: torch.device, budget: float = 1.0) -> float:
     """After one call to warm up, the median of 30 calls, or of as many as `budget` seconds allow."""
 
     def timed() -> float:
-        start = time.perf_counter()
+        start = _clock(device)
         call()
-        if device.type != "cpu":
-            torch.accelerator.synchronize(device)
-        return time.perf_counter() - start
+        return _clock(device) - start
 
     timed()
     times: list[float] = []
     while len(times) < 30 and sum(times) < budget:
         times.append(timed())
     return statistics.median(times)
+
+
+def _clock(device: torch.device) -> float:
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)
+    return time.perf_counter()
+
+
+def _noise(batch: int, size: tuple[int, int], device: torch.device) -> Tensor:
+    return torch.randint(256, (batch, size[1], size[0], 3), dtype=torch.uint8, device=device)
+
+
+@contextmanager
+def _counting_flops() -> Iterator[Callable[[], int]]:
+    # The counter does not see inside fused attention.
+    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        yield counter.get_total_flops
+
+
+@contextmanager
+def _metered(
+    detector: Detector, paths: Mapping[str, str], meter: Callable[[], float]
+) -> Iterator[dict[str, list[float]]]:
+    """How far `meter` advances during each call of each part."""
+    advances: dict[str, list[float]] = {part: [] for part in paths}
+
+    def start(part: str) -> None:
+        advances[part].append(-meter())
+
+    def stop(part: str, _: object) -> None:
+        advances[part][-1] += meter()
+
+    with ExitStack() as hooks:
+        for part, path in paths.items():
+            module = detector.get_submodule(path)
+            hooks.enter_context(watching(module, partial(stop, part), before=partial(start, part)))
+        yield advances
+
+
+def _own(part: str, figures: Mapping[str, float]) -> float:
+    """The pooling block sits inside the backbone, and is counted once."""
+    return figures[part] - (figures.get("pooling", 0) if part == "backbone" else 0)

@@ -28,6 +28,7 @@ class ModelCard:
     image_size: int  # the long side to which frames are resized
     detection_cap: int = 100
     thresholds: dict[str, float] | None = None  # the default least score of each class
+    recall_thresholds: dict[str, list[float]] | None = None  # the same for a recall of 1%, 2% and so on
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)})
@@ -61,7 +62,8 @@ def read_card(path: Path) -> ModelCard:
             return ModelCard.from_json(file.metadata()[METADATA_KEY], path)
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise OpenwaterError(
-            f"{path} is damaged or is not an openwater weights file, such as a run's {BEST_WEIGHTS} or last.safetensors."
+            f"{path} is damaged or is not an openwater weights file, "
+            f"such as a run's {BEST_WEIGHTS} or last.safetensors."
         ) from error
 
 
@@ -87,8 +89,8 @@ def vetted(node: Any, trust: Collection[str]) -> Any:
             module, _, name = str(node["_target_"]).rpartition(".")
             if module not in trust and not (module == parts.__name__ and name in parts.__all__):
                 raise OpenwaterError(
-                    f"These weights use {node['_target_']}, which is not part of openwater. Loading it runs its "
-                    f"code: if you trust that, add trust=[{module}]."
+                    f"These weights use {node['_target_']}, which is not part of openwater. Loading it runs "
+                    f"its code: if you trust that, add trust=[{module}]."
                 )
         if "_args_" in node:  # would get past the next line
             raise OpenwaterError("These weights pass arguments by position, which openwater never writes.")

@@ -1,0 +1,12 @@
+defaults:
+  - runtime
+  - _self_
+  - data: seadronessee
+
+predictions: null # a COCO results file from any tool, in place of weights
+split: val
+name: null # of its row in a report; null takes the file's or the run's
+output: null # null is a folder of its own under runs/
+recall: null # choose each class's threshold for this recall, and not for the best F2 score
+store: false # write a copy of the weights that has the thresholds chosen here
+speed: true # time the model too, if no run is training on its device

@@ -1,0 +1,14 @@
+defaults:
+  - runtime
+  - _self_
+  - model: yolo11n
+  # Experiments may choose these, though none of them changes a model.
+  - data: null
+  - recipe: null
+  - augmentation: null
+  - logger: null
+  - experiment: null
+
+num_classes: 5
+speed: true # false only counts
+output: null # null is a folder of its own under outputs/profile/

@@ -1,0 +1,23 @@
+"""A detector in the form that is timed, exported and deployed."""
+
+import torch
+from torch import Tensor, nn
+
+from openwater.data.letterbox import as_input
+from openwater.models.detector import Detector, fuse
+
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+class Network(nn.Module):
+    """Letterboxed (B, H, W, 3) RGB bytes → boxes (B, A, 4) and class probabilities (B, A, K), in fp32."""
+
+    def __init__(self, detector: Detector, precision: str = "fp32") -> None:
+        super().__init__()
+        self.dtype = DTYPES[precision]
+        self.detector = fuse(detector).to(self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.eval().requires_grad_(False)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        # TensorRT takes bytes only if the first thing done to them is a cast.
+        return self.detector.head.decode(self.detector(as_input(images.to(self.dtype))))

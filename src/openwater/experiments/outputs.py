@@ -1,0 +1,66 @@
+"""Where `evaluate`, `profile`, `predict` and `export` write. Only a repeat replaces anything."""
+
+import hashlib
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from openwater.errors import OpenwaterError
+from openwater.experiments.results import RESULT, read_result
+from openwater.files import PARTIAL_SUFFIX
+
+OUTPUTS = Path("outputs")  # for whatever is not a row of a report
+
+
+def given_path(settings: dict[str, Any], key: str) -> Path:
+    if not isinstance(settings[key], str) or not settings[key]:
+        raise OpenwaterError(f"Give one path as {key}=PATH. --help has examples.")
+    return Path(settings[key])
+
+
+def name_of(file: Path) -> str:
+    """A file that has one of our standard names goes by its folder's."""
+    return file.resolve().parent.name if file.stem in ("model", "predictions") else file.stem
+
+
+def content_digest(file: Path) -> str:
+    parts = [file, file.with_suffix(".bin")] if file.suffix == ".xml" else [file]
+    return hashlib.sha256(b"".join(part.read_bytes() for part in parts)).hexdigest()
+
+
+def output_folder(given: str | None, parent: Path, *words: str) -> Path:
+    return Path(given) if given else parent / "-".join(re.sub(r"[^\w-]+", "_", word)[:60] for word in words)
+
+
+def check_free(folder: Path, names: Iterable[str], request: str | None = None) -> None:
+    """Stops if the folder has any of these files, unless they answer the very same `request`."""
+    if folder.exists() and not folder.is_dir():
+        raise OpenwaterError(f"output={folder} is a file. Give a folder.")
+    with suppress(OpenwaterError):
+        if request and read_result(folder).get("request") == request:
+            return
+    # A run that is still training has no result yet, and must not be given one.
+    for name in (RESULT, "run.json", *names):
+        if (folder / name).exists():
+            raise OpenwaterError(f"{folder} already has a {name}, which is kept. Choose another output=.")
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A place for files that reach `folder` only if all goes well, the result last."""
+    is_new = not folder.exists()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", folder) as stage:
+            yield Path(stage)
+            for file in sorted(Path(stage).iterdir(), key=lambda file: file.name == RESULT):
+                file.replace(folder / file.name)
+    except OSError as error:
+        raise OpenwaterError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+    finally:
+        if is_new:
+            with suppress(OSError):  # it goes only if it is empty
+                folder.rmdir()

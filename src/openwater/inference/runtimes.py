@@ -1,0 +1,190 @@
+"""Weights, ONNX files and OpenVINO models behind one call: letterboxed bytes → boxes and scores."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from openwater.building import build
+from openwater.errors import OpenwaterError
+from openwater.evaluation.network import DTYPES, Network
+from openwater.evaluation.profiling import THROUGHPUT_BATCH
+from openwater.hardware import PRECISIONS, choose_device, device_name
+from openwater.inference.extras import require
+from openwater.inference.metadata import INPUT, OUTPUTS, ExportCard
+from openwater.inference.weights import BEST_WEIGHTS, METADATA_KEY, ModelCard, load_weights, vetted
+from openwater.models.contract import Head
+from openwater.models.detector import Detector
+
+ONNX_MODEL, OPENVINO_MODEL = "model.onnx", "model.xml"
+SHAPES_KEPT = 8  # of the forms that are compiled or captured for one input shape
+
+Outputs = tuple[Tensor, Tensor]
+
+
+class Runtime(ABC):
+    card: ModelCard
+    head: Head  # for its post-processing
+    description: str
+    device = torch.device("cpu")
+    input_size: tuple[int, int] | None = None  # (width, height), if it takes only one image of one size
+
+    @abstractmethod
+    def __call__(self, images: Tensor) -> Outputs:
+        """As `Network`."""
+
+    @property
+    def batch_size(self) -> int:
+        """On a CPU, larger batches only fall out of its caches."""
+        return THROUGHPUT_BATCH if self.device.type == "cuda" and not self.input_size else 1
+
+
+class TorchRuntime(Runtime):
+    def __init__(
+        self,
+        detector: Detector,
+        card: ModelCard,
+        device: torch.device,
+        precision: str | int | None = None,
+        cuda_graph: bool = False,
+    ) -> None:
+        precision = PRECISIONS.get(str(precision or "fp32"), str(precision))
+        if precision not in DTYPES:
+            raise OpenwaterError(f"precision is {' or '.join(DTYPES)}, not {precision}.")
+        if cuda_graph and device.type != "cuda":
+            raise OpenwaterError("cuda_graph=true needs a GPU.")
+        self.detector, self.card, self.device = detector, card, device
+        self.network = Network(detector, precision).to(device)
+        self.head = self.network.detector.head
+        self.description = f"{device_name(device)}, {precision}" + ", CUDA graph" * cuda_graph
+        self._captured = lru_cache(SHAPES_KEPT)(self._capture) if cuda_graph else None
+
+    @torch.inference_mode()
+    def __call__(self, images: Tensor) -> Outputs:
+        if not self._captured:
+            return self.network(images.to(self.device))
+        graph, inputs, (boxes, scores) = self._captured(images.shape)
+        inputs.copy_(images)
+        graph.replay()
+        return boxes.clone(), scores.clone()
+
+    def _capture(self, shape: torch.Size) -> tuple[torch.cuda.CUDAGraph, Tensor, Outputs]:
+        inputs = torch.zeros(shape, dtype=torch.uint8, device=self.device)
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):  # libraries set themselves up on a first call, which cannot be captured
+            self.network(inputs)
+        torch.cuda.current_stream().wait_stream(side)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            outputs = self.network(inputs)
+        return graph, inputs, outputs
+
+
+class ExportedRuntime(Runtime):
+    def __init__(self, export: ExportCard, engine: str, trust: Collection[str]) -> None:
+        self.export, self.card, self.input_size = export, export.model, export.input_size
+        make_head = build(vetted(self.card.architecture["head"], trust), _partial_=True)
+        self.head = make_head(
+            in_channels=export.head_channels, num_classes=len(self.card.classes), class_width=None
+        )
+        self.description = f"{device_name(self.device)}, {engine}, {export.precision}"
+
+
+class OnnxRuntime(ExportedRuntime):
+    def __init__(self, path: Path, trust: Collection[str] = (), on_gpu: bool = False) -> None:
+        onnxruntime = require("onnxruntime")
+        provider = "CUDAExecutionProvider" if on_gpu else "CPUExecutionProvider"
+        if provider not in onnxruntime.get_available_providers():
+            raise OpenwaterError("To run ONNX on a GPU, install onnxruntime-gpu in place of onnxruntime.")
+        if on_gpu:
+            self.device = choose_device("gpu")
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # errors arrive as exceptions
+        options.intra_op_num_threads = torch.get_num_threads()
+        # Threads that spin between calls would take the cores that decode the next frame.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        try:
+            self.session = onnxruntime.InferenceSession(path, options, [provider])
+        except Exception as error:  # its own kinds share no narrower base
+            raise OpenwaterError(f"ONNX Runtime cannot load {path}: {error}") from error
+        export = ExportCard.from_metadata(self.session.get_modelmeta().custom_metadata_map, path)
+        super().__init__(export, "ONNX Runtime", trust)
+
+    def __call__(self, images: Tensor) -> Outputs:
+        boxes, scores = self.session.run(OUTPUTS, {INPUT: images.cpu().numpy()})
+        return torch.from_numpy(boxes), torch.from_numpy(scores)
+
+
+class OpenVinoRuntime(ExportedRuntime):
+    """Takes one image at a time, compiled for its shape, since OpenVINO optimises static shapes further."""
+
+    def __init__(self, path: Path, trust: Collection[str] = ()) -> None:
+        try:
+            self.model = openvino_core().read_model(path)
+        except RuntimeError as error:
+            raise OpenwaterError(
+                f"OpenVINO cannot load {path}. It is damaged, or its .bin file is not beside it."
+            ) from error
+        stored = (
+            self.model.get_rt_info([METADATA_KEY]).value if self.model.has_rt_info([METADATA_KEY]) else {}
+        )
+        super().__init__(ExportCard.from_metadata(stored, path), "OpenVINO", trust)
+        self._compiled = lru_cache(SHAPES_KEPT)(self._compile)
+
+    def __call__(self, images: Tensor) -> Outputs:
+        results = [self._compiled(image.shape)(image.numpy()) for image in images.split(1)]
+        boxes, scores = (torch.cat([torch.from_numpy(one[name]) for one in results]) for name in OUTPUTS)
+        return boxes, scores
+
+    def _compile(self, shape: torch.Size) -> Any:
+        model = self.model.clone()
+        model.reshape(list(shape))
+        # Left to itself it computes in bf16 where it can, which misplaces small boxes.
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": torch.get_num_threads()}
+        return openvino_core().compile_model(model, "CPU", settings)
+
+
+@cache
+def openvino_core() -> Any:
+    core = require("openvino").Core()
+    core.set_property({"ENABLE_MMAP": False})  # a mapped file could not be moved or replaced while in use
+    return core
+
+
+def model_file(path: Path) -> Path:
+    """The folder of a run, or of an export, stands for the model in it."""
+    inside = [path / name for name in (BEST_WEIGHTS, ONNX_MODEL, OPENVINO_MODEL)]
+    for file in (path, *inside):
+        if file.is_file():
+            return file
+    raise OpenwaterError(
+        f"There is no model at {path}. Give a .safetensors, .onnx or .xml file, "
+        "or the folder of a run or an export."
+    )
+
+
+def open_runtime(
+    path: Path,
+    trust: Collection[str] = (),
+    device: str = "auto",
+    precision: str | int | None = None,
+    cuda_graph: bool = False,
+) -> Runtime:
+    """Exported models run on the CPU unless `device` says otherwise."""
+    file, trust = model_file(path), [trust] if isinstance(trust, str) else trust
+    suffix = file.suffix.lower()
+    if suffix not in (".onnx", ".xml"):
+        return TorchRuntime(*load_weights(file, trust), choose_device(device), precision, cuda_graph)
+    if precision or cuda_graph:
+        raise OpenwaterError(f"precision and cuda_graph are for weights. {file} runs as it was exported.")
+    on_gpu = device != "auto" and choose_device(device).type == "cuda"
+    if suffix == ".onnx":
+        return OnnxRuntime(file, trust, on_gpu)
+    if on_gpu:
+        raise OpenwaterError("OpenVINO models run on the CPU. For a GPU, use the weights or an ONNX export.")
+    return OpenVinoRuntime(file, trust)
