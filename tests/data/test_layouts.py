@@ -1,12 +1,15 @@
 """Each tool's export and each benchmark's download is read as it is."""
 
+import inspect
 import json
 import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
+import yaml
 from label_files import (
     CLASSES,
     SCENE,
@@ -389,3 +392,13 @@ def test_no_data_says_where_to_get_some(tmp_path, folder):
 def test_reading_does_not_import_torch():
     code = "import sys, openwater.datasets; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["seadronessee", "synthetic", "tpdnv"])
+def test_each_config_has_its_functions_keys_and_defaults(name):
+    config = yaml.safe_load((Path(__file__).parents[2] / "conf" / "data" / f"{name}.yaml").read_bytes())
+    function = getattr(datasets, config.pop("_target_").rpartition(".")[2])
+    if "background" in config:
+        assert config["background"] == {"train": None, "val": None, "test": None}
+        config["background"] = None
+    assert config == {key: value.default for key, value in inspect.signature(function).parameters.items()}

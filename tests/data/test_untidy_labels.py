@@ -322,6 +322,7 @@ CONTRADICTIONS = [
     ("coco", second_annotation(bbox=[1, 2, 3, float("nan")]), "annotation 2: expected a number"),
     ("coco", second_annotation(category_id=None), "entry 2 of 'annotations' has no 'category_id'"),
     ("coco", replacing('"id": 2', '"id": 1'), "both have the image id 1"),
+    ("coco", replacing('"buoy"', '" "'), "class 2 has no name"),
     ("coco", every_box(10), "annotation 1.*far outside"),
     ("coco", every_box(0.01), "annotation 1.*fractions"),
     ("yolo", second_row("0 48 32 10 10"), "line 2: 48 looks like pixels"),
@@ -347,6 +348,13 @@ def test_a_contradiction_names_the_file_the_line_and_the_cause(tmp_path, format,
     file = label_file(format, save(format, tmp_path))
     damage(file)
     with pytest.raises(OpenwaterError, match=f"{re.escape(str(file))}.*{message}"):
+        datasets.folder(tmp_path)
+
+
+@pytest.mark.parametrize(("format", "content"), [("voc", ""), ("voc", "<annot"), ("yolo", "1 0.5")])
+def test_a_split_whose_only_label_file_is_cut_off_stops(tmp_path, format, content):
+    write(label_file(format, save(format, tmp_path), "d", "val"), content)
+    with pytest.raises(OpenwaterError, match=r"d\.(xml|txt), line 1"):
         datasets.folder(tmp_path)
 
 

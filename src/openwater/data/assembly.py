@@ -68,14 +68,17 @@ def _match_classes(parts: list[Part], notes: list[str]) -> tuple[tuple[str, ...]
     by_key: dict[str, int] = {}
     indices: dict[str | None, int] = {None: NO_CLASS}
     for name in dict.fromkeys(name for part in parts for name in part.categories):
-        key = folded(name.strip())
+        plain = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name).split())
+        if not (key := folded(plain)):
+            part = next(part for part in parts if name in part.categories)
+            raise OpenwaterError(f"{part.records[0].label_file}: class {part.categories[name]} has no name.")
         if IGNORED_NAME.fullmatch(key):
             by_key[key] = NO_CLASS
         elif key in by_key:
             notes.append(f"'{name}' and '{classes[by_key[key]]}' are taken to be one class.")
         else:
             by_key[key] = len(classes)
-            classes.append(name.strip())
+            classes.append(plain)
         indices[name] = by_key[key]
     if not classes:
         raise OpenwaterError(f"The labels, starting with {parts[0].records[0].label_file}, name no class.")

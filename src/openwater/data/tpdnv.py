@@ -165,7 +165,7 @@ def _augment(
     transpose, mirror, upend = generator.random(3) < 0.5  # together, every quarter turn and flip
     if transpose:
         image, boxes = image.swapaxes(0, 1), boxes[..., ::-1]
-    for axis in np.flatnonzero([mirror, upend]):
+    for axis in np.flatnonzero([mirror, upend]).tolist():
         image = np.flip(image, 1 - axis)
         boxes[..., axis] = image.shape[1 - axis] - boxes[:, ::-1, axis]
 

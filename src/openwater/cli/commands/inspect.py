@@ -45,7 +45,7 @@ def run(config: "DictConfig") -> None:
         for name in labels_only
     ]
     pictures = sample_pictures(main_split(dataset), problems, samples, size, build(settings["augmentation"]))
-    write_file(output / "report.html", render_page(result, pictures))
+    write_file(output / "report.html", render_page(result, pictures).encode(errors="replace"))
     write_json(output / "result.json", {"format": 1, "status": "failed" if problems else "finished"} | result)
 
     log.info(summary(result))

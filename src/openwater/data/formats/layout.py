@@ -14,7 +14,7 @@ Find = Callable[[Tree], list[Path]]
 Read = Callable[[Tree, list[Path]], list[Part]]
 
 GETTING_DATA = """\
-Download SeaDronesSee Object Detection v2 from https://macvi.org and unpack it there, so that it holds
+Download SeaDronesSee Object Detection v2 from https://seadronessee.cs.uni-tuebingen.de and unpack it as
     annotations/instances_train.json    images/train/
     annotations/instances_val.json      images/val/
 Or point data.root=PATH at any COCO, YOLO or Pascal VOC data set, or use data=synthetic, which needs none."""

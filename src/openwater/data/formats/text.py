@@ -44,14 +44,15 @@ def find(tree: Tree, wanted: str) -> list[Path]:
         if file.name.lower() not in NAMES_FILES and not listed_split(file):
             folders[file.parent].append(file)
     stems = {image_stem(image.name) for image in tree.images} if folders else set()
-    found, blank = [], []
+    found, undecided = [], []
     for files in folders.values():
         formats = Counter(islice(filter(None, map(_format_of, files)), FILES_SAMPLED))
         if not formats:
-            blank += [file for file in files if image_stem(file.stem) in stems and _format_of(file) == ""]
+            paired = [file for file in files if image_stem(file.stem) in stems]
+            undecided += [file for file in paired if tree.is_among_labels(file) or _format_of(file) == ""]
         elif formats.most_common(1)[0][0] == wanted:
             found += [file for file in files if image_stem(file.stem) in stems or _format_of(file)]
-    return found + blank if found else []
+    return found + undecided if found else []
 
 
 def read_records(

@@ -133,6 +133,11 @@ class Tree:
     def labels(self, suffix: str) -> list[Path]:
         return [file for file in self._labels if file.suffix.lower() == suffix]
 
+    def is_among_labels(self, file: Path) -> bool:
+        return any(
+            folded(part) in ("labels", "annotations") for part in file.parts[len(self.root.parts) : -1]
+        )
+
     def place(self, file: Path) -> Place:
         parts = file.parts[:-1]
         return place_of(parts[shared_depth(parts, self.root.parts) :])

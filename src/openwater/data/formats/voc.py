@@ -26,7 +26,7 @@ DIOR_SIZE = (800, 800)
 
 
 def find(tree: Tree) -> list[Path]:
-    """Every XML file in a folder that has any VOC file, so that a damaged one is not passed over."""
+    """Every XML file beside a VOC file or in a folder of labels, so that a damaged one is not passed over."""
     files = tree.labels(".xml")
     folders: set[Path] = set()
     for file in files:
@@ -34,16 +34,16 @@ def find(tree: Tree) -> list[Path]:
             content = read_limited(file).replace(b"\0", b"")  # the tag reads the same in UTF-16
             if b"<annotation>" in content or b"<annotation " in content:
                 folders.add(file.parent)
-    return [file for file in files if file.parent in folders]
+    return [file for file in files if file.parent in folders or (folders and tree.is_among_labels(file))]
 
 
 def read(tree: Tree, files: list[Path]) -> list[Part]:
     finder = ImageFinder(tree, tree.images)
-    records, resized = [], []
+    records, resized, foreign = [], [], []
     for file in files:
         root = _parse(file)
         if root.tag != "annotation":
-            tree.notes.append(f"{file} is not a VOC annotation and was passed over.")
+            foreign.append(file)
             continue
         size = stated_size(_text(root, "size/width"), _text(root, "size/height"), file, "<size>")
         record = Record(_image(root, file, tree, finder), file, size=size)
@@ -53,6 +53,10 @@ def read(tree: Tree, files: list[Path]) -> list[Part]:
             record.size = None
             resized.append(file)
         records.append(record)
+    if foreign:
+        tree.notes.append(
+            f"XML files that are not VOC were passed over: {len(foreign):,}, such as {foreign[0]}."
+        )
     if resized:
         tree.notes.append(
             f"DIOR files that state a size other than 800×800 take their image's size: {len(resized):,}, "
