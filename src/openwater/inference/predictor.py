@@ -90,7 +90,7 @@ class Predictor:
         self.batch_size = 1 if runtime.input_size else batch_size or runtime.batch_size
 
     @overload
-    def __call__(self, images: Image) -> Prediction: ...
+    def __call__(self, images: Image) -> Prediction: ...  # type: ignore[overload-overlap]
 
     @overload
     def __call__(self, images: Sequence[Image]) -> list[Prediction]: ...
@@ -248,6 +248,8 @@ def load(
 
     Loading runs no code but openwater's and that of the modules named in `trust`.
     """
+    if batch_size is not None and batch_size < 1:
+        raise OpenwaterError(f"batch_size is at least 1, not {batch_size}.")
     runtime = open_runtime(Path(path).expanduser(), trust, device, precision, cuda_graph)
     resize(runtime, image_size)
     return Predictor(runtime, settle_thresholds(runtime.card, threshold, recall), batch_size)

@@ -1,6 +1,7 @@
 """A PAN followed by the context and spatial feature calibration of CSFCN (Li et al., 2023)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +23,26 @@ def _zero_conv(in_channels: int, out_channels: int) -> nn.Conv2d:
     return conv
 
 
+def pool_to_rows(x: Tensor, rows: int) -> Tensor:
+    """Averages over so many rows of cells that are as nearly square as the map allows."""
+    height, width = x.shape[2:]
+    return F.adaptive_avg_pool2d(x, (rows, max(round(rows * width / height), 1)))
+
+
+def pool_as_product(x: Tensor, rows: int) -> Tensor:
+    """The same for a map of any size, for which ONNX has no adaptive pooling."""
+    height, width = x.shape[2:]
+    down, up = ((2 * rows * width + height - bias) // (2 * height) for bias in (1, 0))
+    columns = torch.sym_max(down + (up - down) * (down % 2), 1)  # `round` takes a half to the even side
+
+    def averaging(cells: Any, length: int) -> Tensor:
+        cell, pixel = torch.arange(cells, device=x.device)[:, None], torch.arange(length, device=x.device)
+        overlaps = (((pixel + 1) * cells > cell * length) & (pixel * cells < (cell + 1) * length)).to(x.dtype)
+        return overlaps / overlaps.sum(1, keepdim=True)
+
+    return averaging(rows, height) @ x @ averaging(columns, width).mT
+
+
 class ContextCalibration(nn.Module):
     """CFC: every pixel attends to a few pooled tokens. Halves the width."""
 
@@ -38,9 +59,8 @@ class ContextCalibration(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = self.reduce(x)
         height, width = x.shape[2:]
-        grids = [
-            F.adaptive_avg_pool2d(x, (rows, max(round(rows * width / height), 1))) for rows in TOKEN_ROWS
-        ]
+        pool = pool_as_product if torch.compiler.is_exporting() else pool_to_rows
+        grids = [pool(x, rows) for rows in TOKEN_ROWS]
         tokens = torch.cat([grid.flatten(2) for grid in grids], 2)[..., None]  # (B, C, T, 1)
         weights = (self.query(x).flatten(2).mT @ self.key(tokens).flatten(2)).softmax(-1)  # (B, HW, T)
         z = (weights @ self.value(tokens).flatten(2).mT).mT.unflatten(2, (height, width))
@@ -66,9 +86,16 @@ class SpatialCalibration(nn.Module):
 def _shifted(x: Tensor, shift: Tensor) -> Tensor:
     height, width = x.shape[2:]
     dx, dy = shift.float().unflatten(1, (2, 2)).unbind(2)  # (B, halves, H, W) each
-    columns = torch.linspace(-1, 1, width, device=x.device) + dx / width
-    rows = torch.linspace(-1, 1, height, device=x.device)[:, None] + dy / height
+    columns = _edge_to_edge(width, x.device) + dx / width
+    rows = _edge_to_edge(height, x.device)[:, None] + dy / height
     return sample_groups(x, torch.stack([columns, rows], 2), padding_mode="zeros", align_corners=True)
+
+
+def _edge_to_edge(count: int, device: torch.device) -> Tensor:
+    if not torch.compiler.is_exporting():
+        return torch.linspace(-1, 1, count, device=device)
+    steps = torch.arange(count, device=device).float()  # an export would freeze linspace's count
+    return 2 * steps / steps[-1:].clamp(min=1) - 1
 
 
 class CSFCNNeck(nn.Module):

@@ -1,0 +1,14 @@
+defaults:
+  - _self_
+  - data: seadronessee # read only for int8
+
+weights: null # a .safetensors file or a run's folder
+trust: [] # modules of your own that those weights may name
+format: onnx # or openvino
+precision: fp32 # or fp16; openvino also has int8
+frame_size: null # a camera's WIDTHxHEIGHT, such as 1920x1080, fixes the input's shape at one such frame
+image_size: null # the long side to which frames are resized; null is the model's own
+threshold: null # to store in place of the model's, as for predict
+recall: null
+calibration_images: 300 # for int8, spread evenly over the training split
+output: null # null is a folder of its own under outputs/export/

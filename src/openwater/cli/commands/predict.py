@@ -1,0 +1,21 @@
+"""Detect objects in an image, a folder, a video, a camera or a stream.
+
+  openwater predict weights=runs/RUN source=photos/
+  openwater predict weights=model.onnx source=flight.mp4 recall=0.95
+  openwater predict weights=runs/RUN source=0
+  openwater predict weights=runs/RUN source=rtsp://drone.local/live draw=false
+
+Main keys: weights, source, threshold, recall, draw, max_frames, image_size, device, trust, output
+"""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
+
+
+def run(config: "DictConfig") -> None:
+    from openwater.experiments.configs import plain
+    from openwater.experiments.predict import predict
+
+    predict(plain(config))

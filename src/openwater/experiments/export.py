@@ -1,0 +1,213 @@
+"""The `export` command: an ONNX or OpenVINO model that has been run and compared with its original."""
+
+import logging
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from openwater.building import build
+from openwater.data.checks import check_images
+from openwater.data.images import fitted_size, read_image
+from openwater.data.index import Dataset
+from openwater.data.letterbox import letterbox, padded_size
+from openwater.datasets import synthetic
+from openwater.errors import OpenwaterError
+from openwater.evaluation.coco import coco_metrics
+from openwater.evaluation.network import Network
+from openwater.evaluation.profiling import time_network
+from openwater.experiments.figures import print_figures
+from openwater.experiments.identity import digest
+from openwater.experiments.outputs import (
+    OUTPUTS,
+    check_free,
+    content_digest,
+    given_path,
+    name_of,
+    output_folder,
+    staged,
+)
+from openwater.experiments.profile import model_profile, open_model
+from openwater.experiments.results import write_result
+from openwater.experiments.settings import check_number
+from openwater.files import write_file
+from openwater.hardware import PRECISIONS
+from openwater.inference import openvino_export
+from openwater.inference.extras import require
+from openwater.inference.metadata import ExportCard
+from openwater.inference.onnx_export import OPSET, to_onnx
+from openwater.inference.predictor import fit_for, settle_thresholds
+from openwater.inference.runtimes import (
+    ONNX_MODEL,
+    OPENVINO_MODEL,
+    OpenVinoRuntime,
+    Runtime,
+    TorchRuntime,
+    model_file,
+    open_runtime,
+)
+from openwater.inference.scoring import check_classes, detect
+from openwater.inference.verification import verify
+
+log = logging.getLogger(__name__)
+
+FORMAT_PRECISIONS = {"onnx": ("fp32", "fp16"), "openvino": ("fp32", "fp16", "int8")}
+FILES = {"onnx": (ONNX_MODEL,), "openvino": (OPENVINO_MODEL, "model.bin")}
+LIBRARIES = {"onnx": "onnxruntime", "openvino": "openvino"}
+PROBES = 3
+NOTABLE_LOSS = 0.015  # of a class's AP
+INT8_COLUMNS = {"fp32": ("fp32", ".3f"), "int8": ("int8", ".3f"), "change": ("Change", "+.3f")}
+
+
+def export(settings: dict[str, Any]) -> None:
+    kind, precision = _format(settings)
+    file = model_file(given_path(settings, "weights"))
+    original = open_model(settings | {"device": "cpu", "precision": None, "cuda_graph": False})
+    if not isinstance(original, TorchRuntime):
+        raise OpenwaterError(f"{file} is an export already. Give the .safetensors weights that it came from.")
+    card = _export_card(original, settings, precision)
+    dataset = _calibration_data(settings, original) if precision == "int8" else None
+
+    data = dataset and [
+        settings["data"],
+        settings["calibration_images"],
+        dataset.split("train").fingerprint(),
+    ]
+    request = digest(["export", content_digest(file), kind, card.to_metadata(), data])
+    folder = output_folder(settings["output"], OUTPUTS / "export", name_of(file), kind, precision, request)
+    if dataset:
+        dataset.check_output(folder)
+    check_free(folder, FILES[kind], request)
+
+    log.info(f"Exporting {file}")
+    result = {
+        "name": name_of(file),
+        "request": request,
+        "source": str(file.resolve()),
+        "profile": card.profile,
+    }
+    result["export"] = {"format": kind, "precision": precision, "opset": OPSET, "input_size": card.input_size}
+    with staged(folder) as stage:
+        path = stage / FILES[kind][0]
+        _write_floating(original, replace(card, precision="fp32") if dataset else card, path)
+        scenes = synthetic(train_images=1, val_images=PROBES).split("val").frames
+        frames = [read_image(frame.path) for frame in scenes]
+        checked = "fp32" if dataset else precision
+        result["verification"] = verify(original, open_runtime(path, settings["trust"]), frames, checked)
+        if dataset:
+            result["int8"] = _quantize(path, card, dataset, settings)
+        write_result(stage, result)
+    _show(result)
+    log.info(f"Written to {folder / path.name}")
+
+
+def _format(settings: dict[str, Any]) -> tuple[str, str]:
+    kind, precision = str(settings["format"]), str(settings["precision"])
+    precision = PRECISIONS.get(precision, precision)
+    if kind not in FORMAT_PRECISIONS:
+        raise OpenwaterError(f"format is {' or '.join(FORMAT_PRECISIONS)}, not {kind}.")
+    if precision not in FORMAT_PRECISIONS[kind]:
+        choices = "; ".join(f"{name} has {', '.join(own)}" for name, own in FORMAT_PRECISIONS.items())
+        raise OpenwaterError(f"There is no precision {precision} for format={kind}: {choices}.")
+    require(LIBRARIES[kind])
+    return kind, precision
+
+
+def _export_card(original: TorchRuntime, settings: dict[str, Any], precision: str) -> ExportCard:
+    card, input_size = original.card, None
+    if settings["threshold"] is not None or settings["recall"] is not None:
+        card = replace(card, thresholds=settle_thresholds(card, settings["threshold"], settings["recall"]))
+    if settings["frame_size"] is not None:
+        if not (sides := re.fullmatch(r"([1-9]\d*)[x×]([1-9]\d*)", str(settings["frame_size"]))):
+            raise OpenwaterError(
+                f"frame_size is WIDTHxHEIGHT, such as 1920x1080, not {settings['frame_size']}."
+            )
+        input_size = padded_size(*fitted_size(int(sides[1]), int(sides[2]), card.image_size))
+    channels: Any = original.detector.neck.channels
+    return ExportCard(
+        card, precision, input_size, channels, model_profile(original, timed=False, by_part=True)
+    )
+
+
+def _calibration_data(settings: dict[str, Any], original: Runtime) -> Dataset:
+    check_number("calibration_images", settings["calibration_images"], 1)
+    dataset: Dataset = build(settings["data"])
+    check_classes(original.card.classes, dataset.split("val"))
+    if not dataset.split("val").class_counts().any():
+        raise OpenwaterError("The val split has no labelled object, so INT8's loss cannot be measured.")
+    for name in ("train", "val"):
+        check_images(dataset.split(name))
+    return dataset
+
+
+def _write_floating(original: TorchRuntime, card: ExportCard, path: Path) -> None:
+    if path.name == ONNX_MODEL:
+        graph = to_onnx(Network(original.detector, card.precision), card.input_size)
+        require("onnx").helper.set_model_props(graph, card.to_metadata())
+        write_file(path, graph.SerializeToString())
+    else:
+        model = openvino_export.from_onnx(to_onnx(original.network, card.input_size))
+        openvino_export.save(model, card.to_metadata(), path, halve_weights=card.precision == "fp16")
+
+
+def _quantize(path: Path, card: ExportCard, dataset: Dataset, settings: dict[str, Any]) -> dict[str, Any]:
+    """Replaces the fp32 model at `path`, and measures both on the validation split."""
+    floating = open_runtime(path, settings["trust"])
+    assert isinstance(floating, OpenVinoRuntime)
+
+    def prepare(file: Path) -> np.ndarray:
+        image, size = fit_for(floating, read_image(file))
+        return letterbox([image], size).numpy()
+
+    frames = dataset.split("train").frames
+    count = min(settings["calibration_images"], len(frames))
+    log.info(f"Calibrating on {count} training images")
+    images = [frames[position * len(frames) // count].path for position in range(count)]
+    figures = {"fp32": _measure(floating, dataset)}
+    openvino_export.save(openvino_export.quantized(floating.model, images, prepare), card.to_metadata(), path)
+    figures["int8"] = _measure(open_runtime(path, settings["trust"]), dataset)
+    change = {key: figures["int8"][key] - figures["fp32"][key] for key in ("AP", "AP50", "latency_ms")}
+    change["per_class_AP"] = {
+        name: figures["int8"]["per_class_AP"][name] - ap
+        for name, ap in figures["fp32"]["per_class_AP"].items()
+    }
+    return figures | {"change": change, "calibration_images": count}
+
+
+def _measure(runtime: Runtime, dataset: Dataset) -> dict[str, Any]:
+    split, cap = dataset.split("val"), dataset.detection_cap
+    metrics = coco_metrics(split, detect(runtime, split, cap), cap)
+    size = fit_for(runtime, read_image(split.frames[0].path))[1]
+    speed = time_network(runtime, size, runtime.device, runtime.description, takes_batches=False)
+    return {
+        "AP": metrics["AP"],
+        "AP50": metrics["AP50"],
+        "per_class_AP": {
+            name: own["AP"] for name, own in metrics["per_class"].items() if own["AP"] is not None
+        },
+        "detection_cap": cap,
+        "latency_ms": 1000 / speed["fps"],
+        "timed_on": speed["timed_on"],
+    }
+
+
+def _show(result: dict[str, Any]) -> None:
+    subject = "Before INT8, it" if "int8" in result else "It"
+    differences = "{box_pixels:.2g} px in any box and {score_ratio:.3%} in any score".format(
+        **result["verification"]
+    )
+    log.info(f"{subject} is within {differences} of the original.")
+    if figures := result.get("int8"):
+        rows = {
+            label: {column: figures[column][key] for column in INT8_COLUMNS}
+            for label, key in {"AP": "AP", "AP50": "AP50", "ms per frame": "latency_ms"}.items()
+        }
+        changes = figures["change"]["per_class_AP"]
+        rows |= {
+            f"AP {name}": {c: figures[c]["per_class_AP"][name] for c in INT8_COLUMNS} for name in changes
+        }
+        print_figures("On val", INT8_COLUMNS, rows)
+        if hurt := [name for name, change in changes.items() if change < -NOTABLE_LOSS]:
+            log.warning(f"INT8 loses more than {100 * NOTABLE_LOSS} points of AP on {', '.join(hurt)}.")
