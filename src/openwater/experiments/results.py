@@ -1,4 +1,4 @@
-"""What scoring leaves behind, for runs and for `evaluate` alike: the result, the predictions and their labels."""
+"""What scoring leaves behind, for runs and `evaluate` alike: the result, predictions and labels."""
 
 import json
 from collections.abc import Sequence
@@ -10,31 +10,26 @@ import numpy as np
 
 from openwater.boxes import Detections
 from openwater.data.index import Dataset, Frame, Split
-from openwater.errors import OpenwaterError
 from openwater.evaluation.metrics import score
 from openwater.evaluation.predictions import from_records, to_records
+from openwater.experiments.result_file import FORMAT, LABELS, PREDICTIONS, RESULT, read_result
 from openwater.files import write_json
 
-FORMAT = 1
-RESULT = "result.json"
-PREDICTIONS = "predictions.json"
-LABELS = "labels.json"
+__all__ = [
+    "FORMAT",
+    "LABELS",
+    "PREDICTIONS",
+    "RESULT",
+    "read_labels",
+    "read_result",
+    "record_scores",
+    "write_labels",
+    "write_result",
+]
 
 
 def write_result(folder: Path, result: dict[str, Any]) -> None:
     write_json(folder / RESULT, {"format": FORMAT, "status": "finished"} | result)
-
-
-def read_result(folder: Path) -> dict[str, Any]:
-    try:
-        result = dict(json.loads((folder / RESULT).read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise OpenwaterError(f"Cannot read {folder / RESULT}: {error}") from error
-    if result.get("format", FORMAT) > FORMAT:
-        raise OpenwaterError(
-            f"{folder} has format {result['format']}, and this openwater reads up to {FORMAT}. Upgrade it."
-        )
-    return result
 
 
 def record_scores(

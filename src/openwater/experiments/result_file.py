@@ -1,0 +1,29 @@
+"""`result.json`, and the names of the files beside it. Reading it needs no deep-learning library."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from openwater.errors import OpenwaterError
+
+FORMAT = 1
+RESULT = "result.json"
+PREDICTIONS = "predictions.json"
+LABELS = "labels.json"
+
+
+def read_result(folder: Path) -> dict[str, Any]:
+    return read_record(folder / RESULT)
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """A result or a sweep's manifest, unless a later openwater wrote it."""
+    try:
+        record = dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise OpenwaterError(f"Cannot read {path}: {error}") from error
+    if record.get("format", FORMAT) > FORMAT:
+        raise OpenwaterError(
+            f"{path} has format {record['format']}, and this openwater reads up to {FORMAT}. Upgrade it."
+        )
+    return record
