@@ -1,0 +1,1 @@
+"""Run folders → comparisons → tables and figures → one page."""

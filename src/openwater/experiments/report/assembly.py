@@ -1,0 +1,124 @@
+"""A report from start to end: find the runs, analyse each once, and fill a section for each comparison."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from openwater.errors import OpenwaterError, suggest
+from openwater.experiments.report.analyses import Analyses, analyse_runs
+from openwater.experiments.report.breakdowns import breakdowns
+from openwater.experiments.report.charts import Charts
+from openwater.experiments.report.comparisons import Comparison, compare, describe_data
+from openwater.experiments.report.drawing import report_style
+from openwater.experiments.report.examples import Gallery, Window, choose_examples, cut_out
+from openwater.experiments.report.galleries import draw_galleries
+from openwater.experiments.report.measures import ACCURACY, Measure
+from openwater.experiments.report.page import Page
+from openwater.experiments.report.published import published_sheet
+from openwater.experiments.report.runs import Findings, find_runs
+from openwater.experiments.report.sheets import (
+    breakdown_sheet,
+    classes_sheet,
+    differences_sheet,
+    results_sheet,
+    signed,
+)
+from openwater.experiments.settings import check_number
+
+log = logging.getLogger(__name__)
+
+
+def write_report(runs: Path, output: Path | None = None, metric: str = "AP", examples: int = 5) -> Path:
+    """Returns the page's path."""
+    if metric not in ACCURACY:
+        raise OpenwaterError(f"There is no metric {metric}. {suggest(metric, ACCURACY)}")
+    check_number("examples", examples, 0)
+    findings = find_runs(runs)
+    page = Page((output or findings.folder / "report").resolve())
+    comparisons = compare(findings, ACCURACY[metric])
+    finished = [run for run in findings.runs if run.status == "finished"]
+    analyses = analyse_runs(finished, page.output / ".analyses")
+    galleries = {comparison: choose_examples(comparison, analyses, examples) for comparison in comparisons}
+    pixels, unreadable = cut_out(filter(None, galleries.values()))
+
+    notes = [*_unfinished(findings), *findings.notes, *analyses.notes]
+    if unreadable:
+        lost = f"{len(unreadable)} of the gallery's frames" if pixels else "The gallery"
+        notes.append(f"{lost} had to be left out. Have the images moved? {unreadable[0]}")
+    with report_style():
+        for comparison in comparisons:
+            log.info(f"Drawing {comparison.title}")
+            _add_section(page, comparison, analyses, ACCURACY[metric], galleries[comparison], pixels)
+    for note in notes:
+        log.warning(note)
+    return page.write(folder=findings.folder, runs=findings.runs, finished=len(finished), notes=notes)
+
+
+def _unfinished(findings: Findings) -> list[str]:
+    verbs = {"failed": "failed", "unreadable": "cannot be read"}
+    return [
+        f"{run.path.name} {verbs.get(run.status, 'is unfinished')}, and is in no table. "
+        + (run.get("error") or "")
+        for run in findings.runs
+        if run.status != "finished"
+    ]
+
+
+def _add_section(
+    page: Page,
+    comparison: Comparison,
+    analyses: Analyses,
+    metric: Measure,
+    gallery: Gallery | None,
+    pixels: dict[Window, np.ndarray],
+) -> None:
+    section = page.section(comparison.name, comparison.title)
+    section.items += page.add(section, results_sheet(comparison), differences_sheet(comparison))
+    if not comparison.scored:
+        section.items += page.add(section, published_sheet(comparison))
+        return
+    section.facts, section.finding = _facts(comparison), _finding(comparison, metric)
+    charts, parts = Charts(comparison, analyses), breakdowns(comparison, analyses)
+    section.items += page.add(section, charts.differences(), published_sheet(comparison))
+    topics = {
+        "Cost": page.add(section, charts.trade_offs(metric)),
+        "Training": page.add(section, charts.training()),
+        "Classes": page.add(section, charts.per_class(), classes_sheet(comparison, charts.split)),
+        "PR and confusion": page.add(section, charts.precision_recall(), charts.confusion()),
+        "Size and flight": page.add(section, charts.breakdown(parts), breakdown_sheet(comparison, parts)),
+        "Gallery": page.add(section, *draw_galleries(gallery, pixels)) if gallery else [],
+    }
+    section.topics = {title: items for title, items in topics.items() if items}
+
+
+def _facts(comparison: Comparison) -> list[str]:
+    """What all its rows share."""
+    runs = [run for entry in comparison.scored for run in entry.runs]
+    facts = [describe_data(runs[0])]
+    for key, wording in (("epochs", "epochs: {}"), ("image_size", "image size: {}")):
+        values = {run.settings.get(key) for run in runs}
+        if len(values) == 1 and None not in values:
+            facts.append(wording.format(*values))
+    if len(comparison.drawn) < len(comparison.scored):
+        facts.append(f"figures show {len(comparison.drawn)} of the {len(comparison.scored)} rows")
+    return facts
+
+
+def _finding(comparison: Comparison, metric: Measure) -> str:
+    by_verdict: dict[str, list[str]] = {"better": [], "worse": [], "within noise": [], "unknown": []}
+    for entry in comparison.scored:
+        if difference := comparison.difference(entry, metric):
+            by_verdict[difference.verdict].append(f"“{entry.label}” {signed(difference.value)}")
+    sentences = [
+        f"{'Seed noise is unknown' if verdict == 'unknown' else verdict.capitalize()}: "
+        + (", ".join(rows) if len(rows) <= 7 else f"{len(rows)} rows")
+        + "."
+        for verdict, rows in by_verdict.items()
+        if rows
+    ]
+    return (
+        " ".join([f"{metric.heading} against “{comparison.baseline.label}”.", *sentences])
+        if sentences
+        else ""
+    )

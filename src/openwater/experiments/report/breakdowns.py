@@ -1,0 +1,54 @@
+"""Each row's accuracy by object size, altitude and gimbal pitch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from openwater.evaluation.analysis_breakdown import CONDITIONS
+from openwater.evaluation.analysis_matches import list_objects
+from openwater.experiments.report.analyses import Analyses
+from openwater.experiments.report.comparisons import Comparison, Entry
+from openwater.experiments.report.noise import Spread, spread
+
+SIZES = {"APs": "< 32² px", "APm": "32²–96² px", "APl": "≥ 96² px"}
+
+
+class Band(NamedTuple):
+    name: str
+    objects: int | None  # unknown without the labels
+    figures: dict[Entry, Spread | None]
+
+
+class Breakdown(NamedTuple):
+    title: str
+    measure: str
+    bands: list[Band]  # that have objects
+
+
+def breakdowns(comparison: Comparison, analyses: Analyses) -> list[Breakdown]:
+    entries = comparison.scored
+    split = analyses.splits.get(entries[0].fingerprint)
+    sizes = [
+        Band(name, None, {entry: spread(run.get("metrics", key) for run in entry.runs) for entry in entries})
+        for key, name in SIZES.items()
+    ]
+    found = [Breakdown("Object size", "AP", sizes)]
+    if split:
+        objects = list_objects(split)
+        areas = (objects.boxes[:, 2:] - objects.boxes[:, :2]).prod(1)
+        counts = np.bincount(np.digitize(areas, [32**2, 96**2]), minlength=len(SIZES))
+        sizes[:] = [band._replace(objects=int(count)) for band, count in zip(sizes, counts, strict=True)]
+        for condition in CONDITIONS:
+            of_object = condition.bands(split)[objects.frames]
+            bands = []
+            for index, name in enumerate(condition.band_names):
+                figures = {
+                    entry: spread(seed.bands[condition.attribute][index] for seed in analyses.of(entry))
+                    for entry in entries
+                }
+                bands.append(Band(name, int((of_object == index).sum()), figures))
+            found.append(Breakdown(condition.title, "mAP50", bands))
+    filled = (
+        part._replace(bands=[band for band in part.bands if any(band.figures.values())]) for part in found
+    )
+    return [part for part in filled if part.bands]

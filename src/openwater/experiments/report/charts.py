@@ -1,0 +1,244 @@
+"""The charts of one comparison. A row keeps its colour and its marker in all of them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from openwater.evaluation.analysis_breakdown import RECALLS
+from openwater.experiments.report.analyses import Analyses
+from openwater.experiments.report.breakdowns import Breakdown
+from openwater.experiments.report.comparisons import Comparison, Entry
+from openwater.experiments.report.drawing import INK, MUTED, Drawing, panels, short_names, shortened
+from openwater.experiments.report.measures import ACCURACY, COST, Measure, of_class
+from openwater.experiments.report.noise import CONFIDENCE, Spread
+
+# After Okabe and Ito's, which colour-blind readers can tell apart. The baseline is black.
+COLOURS = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#d55e00",
+    "#cc79a7",
+    "#56b4e9",
+    "#7b4fb3",
+    "#8c6d31",
+    "#9aa5b1",
+    "#b5bd00",
+)
+MARKERS = "sD^vPX<>ph"
+BARS = " Bars are one standard deviation over seeds."
+MOST_CLASSES = 12  # the table has them all
+HISTORY_TITLES = {"AP": "COCO AP", "APs": "COCO APs", "paper_mAP50": "Papers' mAP50"}
+
+
+class Charts:
+    def __init__(self, comparison: Comparison, analyses: Analyses) -> None:
+        self.comparison, self.analyses = comparison, analyses
+        self.entries = comparison.drawn
+        self.split = analyses.splits.get(self.entries[0].fingerprint)
+        self.analysed = [entry for entry in self.entries if analyses.of(entry)]
+        self.has_seeds = any(len(entry.runs) > 1 for entry in self.entries)
+        others = [entry for entry in self.entries if entry is not comparison.baseline]
+        self.looks: dict[Entry, dict[str, Any]] = {comparison.baseline: {"color": INK, "marker": "o"}}
+        for entry, colour, marker in zip(others, COLOURS, MARKERS, strict=False):
+            self.looks[entry] = {"color": colour, "marker": marker}
+        self.classes, self.class_note = comparison.classes, ""
+        if len(self.classes) > MOST_CLASSES:
+            counts = (
+                dict(zip(self.split.classes, self.split.class_counts(), strict=True)) if self.split else {}
+            )
+            self.classes = sorted(self.classes, key=lambda name: -counts.get(name, 0))[:MOST_CLASSES]
+            self.class_note = f" Only {MOST_CLASSES} classes are drawn."
+
+    def differences(self) -> Drawing | None:
+        baseline = self.comparison.baseline
+        others = [entry for entry in self.entries if entry is not baseline]
+        if not baseline.runs or not others:
+            return None
+        measures = [ACCURACY[key] for key in ("mAP50", "mAP50_95", "AP", "APs")]
+        figure, grid = panels(len(measures), len(measures), 0.3 * len(others) + 0.8, extra=0)
+        for axes, measure in zip(grid, measures, strict=True):
+            axes.axvline(0, color=INK, linewidth=0.9)
+            for position, entry in enumerate(others):
+                if difference := self.comparison.difference(entry, measure):
+                    hollow: dict[str, Any] = (
+                        {} if difference.verdict in ("better", "worse") else {"mfc": "white"}
+                    )
+                    axes.errorbar(
+                        difference.value, position, xerr=difference.margin, **self.looks[entry], **hollow
+                    )
+            labels = short_names([entry.label for entry in others]) if axes is grid[0] else []
+            axes.set_yticks(range(len(others)), labels, color=INK)
+            axes.set(title=f"Δ {measure.heading}", ylim=(len(others) - 0.4, -0.6))
+            axes.xaxis.set_major_locator(MaxNLocator(4))
+        caption = (
+            f"Bars are {CONFIDENCE:.0%} confidence intervals. "
+            "A marker is filled where the difference is beyond seed noise."
+            if len(baseline.runs) > 1
+            else "With one seed, seed noise is unknown, so there are no intervals."
+        )
+        return Drawing("differences", "Each row minus the baseline", caption, figure)
+
+    def trade_offs(self, accuracy: Measure) -> Drawing | None:
+        latency, size = COST["ms"], COST["params"]
+        pairs = [
+            (x, y)
+            for x, y in ((latency, accuracy), (size, accuracy), (size, latency))
+            if any(entry.spread(x) and entry.spread(y) for entry in self.entries)
+        ]
+        if not pairs or len(self.entries) < 2:
+            return None
+        figure, grid = panels(len(pairs), 3, 2.9)
+        titles = {latency: "ms per image at batch 16", size: "Parameters (M)", accuracy: accuracy.heading}
+        for axes, (x, y) in zip(grid, pairs, strict=True):
+            for entry in self.entries:
+                if (across := entry.spread(x)) and (up := entry.spread(y)):
+                    axes.errorbar(across.mean, up.mean, up.deviation, markersize=7, **self.looks[entry])
+            axes.set(xlabel=titles[x], ylabel=titles[y])
+            axes.margins(0.12)
+            axes.xaxis.set_major_locator(MaxNLocator(5))
+        self._legend(figure, [entry for entry in self.entries if entry.spread(size) or entry.spread(latency)])
+        ways = {run.get("profile", "timed_on") for entry in self.entries for run in entry.runs} - {None}
+        caption = "Each row's mean." + BARS * self.has_seeds
+        caption += " The rows were not timed alike: see the table's notes." * (len(ways) > 1)
+        return Drawing("trade_offs", "Accuracy, latency and size", caption, figure)
+
+    def training(self) -> Drawing | None:
+        histories = {
+            entry: pd.concat(found)
+            for entry in self.entries
+            if (found := [run.history for run in entry.runs if run.history is not None])
+        }
+        if not histories:
+            return None
+        columns = dict.fromkeys(column for history in histories.values() for column in history)
+        titles = HISTORY_TITLES | {name: f"Loss: {name[5:]}" for name in columns if name.startswith("loss_")}
+        figure, grid = panels(len(titles), 3, 2.4)
+        for axes, (column, title) in zip(grid, titles.items(), strict=True):
+            for entry, history in histories.items():
+                if column in history:
+                    values = history[column].dropna().groupby(level="epoch").agg(["mean", "min", "max"])
+                    look, size = self.looks[entry], 3.5 if len(values) <= 12 else 0
+                    axes.plot(values.index, values["mean"], markersize=size, **look)
+                    axes.fill_between(
+                        values.index, values["min"], values["max"], fc=look["color"], alpha=0.15
+                    )
+            axes.set(title=title, xlabel="Epoch")
+            axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5], integer=True, min_n_ticks=1))
+        self._legend(figure, list(histories))
+        caption = "Validation accuracy and training losses." + " Bands span the seeds." * self.has_seeds
+        return Drawing("training", "Training curves", caption, figure)
+
+    def per_class(self) -> Drawing | None:
+        if not self.classes:
+            return None
+        figure, grid = panels(3, 3, len(self.classes) * (0.09 * len(self.entries) + 0.18) + 0.6)
+        for axes, key in zip(grid, ("P", "R", "AP"), strict=True):
+            for entry, offset in zip(self.entries, self._offsets(), strict=True):
+                means, deviations = _unzipped([entry.spread(of_class(name, key)) for name in self.classes])
+                places = np.arange(len(self.classes)) + offset
+                axes.errorbar(means, places, xerr=deviations, ls="", markersize=4.5, **self.looks[entry])
+            axes.set_yticks(
+                range(len(self.classes)), short_names(self.classes) * (axes is grid[0]), color=INK
+            )
+            axes.set(title=key, xlim=(-0.03, 1.03), ylim=(len(self.classes) - 0.5, -0.5))
+            axes.grid(False, axis="y")
+            for band in range(0, len(self.classes), 2):
+                axes.axhspan(band - 0.5, band + 0.5, fc="#f4f6f8", zorder=0)
+        self._legend(figure, self.entries)
+        caption = "The papers' P and R, and COCO's AP." + BARS * self.has_seeds + self.class_note
+        return Drawing("classes", "P, R and AP by class", caption, figure)
+
+    def precision_recall(self) -> Drawing | None:
+        if not (self.split and self.analysed and self.classes):
+            return None
+        names = self.split.classes
+        shown = [("All classes", [names.index(name) for name in self.comparison.classes])]
+        shown += [(shortened(name), [names.index(name)]) for name in self.classes]
+        figure, grid = panels(len(shown), 3, 2.6)
+        for axes, (title, labels) in zip(grid, shown, strict=True):
+            for entry in self.analysed:
+                precision = np.mean([seed.precision[labels] for seed in self.analyses.of(entry)], (0, 1))
+                axes.plot(RECALLS, precision, color=self.looks[entry]["color"])
+            axes.set(title=title, xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(-0.01, 1.02))
+        self._legend(figure, self.analysed)
+        caption = "At IoU 0.5" + ", averaged over seeds" * self.has_seeds + "." + self.class_note
+        return Drawing("precision_recall", "Precision and recall", caption, figure)
+
+    def confusion(self) -> Drawing | None:
+        if not (self.split and self.analysed):
+            return None
+        names = short_names([*self.split.classes, "background"], 22)
+        per_line = 3 if len(names) <= 7 else 2 if len(names) <= MOST_CLASSES else 1
+        figure, grid = panels(len(self.analysed), per_line, 6.6 / per_line, extra=1.2)
+        for number, (axes, entry) in enumerate(zip(grid, self.analysed, strict=True)):
+            _draw_counts(axes, np.mean([seed.confusion for seed in self.analyses.of(entry)], 0))
+            is_lowest, is_leftmost = number // per_line == (len(grid) - 1) // per_line, number % per_line == 0
+            axes.set_xticks(
+                range(len(names)), names * is_lowest, rotation=35, ha="right", rotation_mode="anchor"
+            )
+            axes.set_yticks(range(len(names)), names * is_leftmost)
+            axes.set(
+                title=shortened(entry.label), xlabel="Predicted" * is_lowest, ylabel="True" * is_leftmost
+            )
+        caption = (
+            f"Counts{', averaged over seeds' * self.has_seeds}, at IoU 0.5 and the confidence of P and R; "
+            "the shade is the share of the true class. "
+            "The last column holds misses, and the last line false alarms."
+        )
+        return Drawing("confusion", "Confusion matrices", caption, figure)
+
+    def breakdown(self, breakdowns: Sequence[Breakdown]) -> Drawing | None:
+        if not breakdowns:
+            return None
+        figure, grid = panels(len(breakdowns), 3, 2.9)
+        for axes, part in zip(grid, breakdowns, strict=True):
+            for entry, offset in zip(self.entries, self._offsets(), strict=True):
+                means, deviations = _unzipped([band.figures[entry] for band in part.bands])
+                axes.errorbar(np.arange(len(means)) + offset, means, deviations, ls="", **self.looks[entry])
+            names = [band.name + (f"\nn = {band.objects:,}" if band.objects else "") for band in part.bands]
+            axes.set_xticks(range(len(names)), names)
+            axes.set(title=part.title, ylabel=part.measure, xlim=(-0.5, len(names) - 0.5))
+            axes.set_ylim(np.clip(axes.get_ylim(), -0.02, 1.02).tolist())
+            axes.grid(False, axis="x")
+        self._legend(figure, self.entries)
+        title = "Accuracy by " + ", ".join(part.title.lower() for part in breakdowns)
+        return Drawing("breakdown", title, "n counts objects." + BARS * self.has_seeds, figure)
+
+    def _offsets(self) -> np.ndarray:
+        """That set the rows side by side around one tick."""
+        count = len(self.entries)
+        return (np.arange(count) - (count - 1) / 2) * min(0.14, 0.75 / count)
+
+    def _legend(self, figure: Figure, entries: Sequence[Entry]) -> None:
+        labels = short_names([entry.label for entry in entries], 44)
+        fitting = max(int(figure.get_figwidth() / (0.075 * max(map(len, labels)) + 0.6)), 1)
+        columns = math.ceil(len(labels) / math.ceil(len(labels) / fitting))
+        handles = [Line2D([], [], **self.looks[entry]) for entry in entries]
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+
+
+def _unzipped(figures: Sequence[Spread | None]) -> tuple[list[float], list[float]]:
+    means = [figure.mean if figure else math.nan for figure in figures]
+    return means, [(figure and figure.deviation) or 0.0 for figure in figures]
+
+
+def _draw_counts(axes: Axes, counts: np.ndarray) -> None:
+    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1e-9)
+    edges = np.arange(len(counts) + 1) - 0.5
+    axes.grid(False)
+    axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1)
+    axes.invert_yaxis()
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0, labelcolor=MUTED)
+    for row, column in zip(*np.nonzero(counts), strict=True) if len(counts) <= 2 * MOST_CLASSES else ():
+        count, colour = counts[row, column], "white" if shares[row, column] > 0.55 else INK
+        text = f"{count:.2g}" if count < 10 else f"{count:,.0f}"
+        axes.text(column, row, text, ha="center", va="center", color=colour, size=8, in_layout=False)

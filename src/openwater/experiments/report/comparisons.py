@@ -1,0 +1,133 @@
+"""Which runs make a row, and which rows may stand in one table: only those scored on the same data."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from openwater.experiments.identity import digest
+from openwater.experiments.report.measures import Measure
+from openwater.experiments.report.noise import Difference, Spread, difference, spread
+from openwater.experiments.report.runs import Findings, Run
+from openwater.experiments.tables import Row
+
+MOST_DRAWN = 10  # rows that one figure can tell apart
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A row, with its runs."""
+
+    row: Row
+    runs: list[Run]  # finished, by seed
+    pending: list[Run] = field(default_factory=list)  # unfinished or failed
+
+    @property
+    def label(self) -> str:
+        return self.row.label
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self.runs[0].get("data", "fingerprint") if self.runs else None
+
+    def spread(self, measure: Measure) -> Spread | None:
+        return spread(map(measure.of, self.runs))
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    name: str  # for its files
+    title: str
+    entries: list[Entry]
+    baseline: Entry
+    notes: list[str] = field(default_factory=list)
+    featured: list[Entry] | None = None  # in a ranking, the rows of no sweep
+
+    @property
+    def scored(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.runs]
+
+    @property
+    def drawn(self) -> list[Entry]:
+        """The rows that figures show."""
+        featured = self.featured or []
+        first = sorted(self.scored, key=lambda entry: (entry is not self.baseline, entry not in featured))
+        return [entry for entry in self.scored if entry in first[:MOST_DRAWN]]
+
+    @property
+    def classes(self) -> list[str]:
+        """Those that have objects."""
+        per_class = self.scored[0].runs[0].get("metrics", "per_class") or {}
+        return [name for name, figures in per_class.items() if figures["AP"] is not None]
+
+    def difference(self, entry: Entry, measure: Measure) -> Difference | None:
+        own, base = entry.spread(measure), self.baseline.spread(measure)
+        return difference(own, base) if own and base and entry is not self.baseline else None
+
+
+def describe_data(run: Run) -> str:
+    data = run.result["data"]
+    return f"{data['name']}, {data['images']:,} {data['split']} images"
+
+
+def compare(findings: Findings, rank_by: Measure) -> list[Comparison]:
+    """Each sweep's table, then a ranking for each data set that has rows outside the sweeps."""
+    groups: dict[str, list[Run]] = {}
+    for run in sorted(findings.runs, key=lambda run: run.get("seed") or 0):
+        if run.status == "finished":
+            groups.setdefault(run.get("settings_id") or str(run.path), []).append(run)
+    pending = [run for run in findings.runs if run.status != "finished"]
+
+    def entry(row: Row, key: str | None) -> Entry:
+        own = [run for run in pending if run.get("id") == digest([key, run.settings.get("seed")])]
+        return Entry(row, groups.get(key or "", []), own)
+
+    comparisons: list[Comparison] = []
+    in_sweeps: set[str] = set()
+    for manifest in findings.manifests:
+        rows = [dict(row) for row in manifest["rows"]]
+        keys = [row.pop("settings_id") for row in rows]
+        in_sweeps.update(keys)
+        entries = [entry(Row(**row), key) for row, key in zip(rows, keys, strict=True)]
+        comparisons += _tables(manifest, entries)
+
+    by_data: dict[str, dict[str, Entry]] = {}
+    for key, runs in groups.items():
+        by_data.setdefault(runs[0].result["data"]["fingerprint"], {})[key] = entry(Row(runs[0].row_name), key)
+    for everything in by_data.values():
+        if set(everything) - in_sweeps:
+            comparisons.append(_ranking(everything, in_sweeps, rank_by))
+    return comparisons
+
+
+def _tables(manifest: dict[str, Any], entries: list[Entry]) -> Iterator[Comparison]:
+    """One, unless the sweep varied the data."""
+    baseline = next(entry for entry in entries if entry.label == manifest["baseline"])
+    home = next((entry.fingerprint for entry in (baseline, *entries) if entry.runs), None)
+    parts: dict[str | None, list[Entry]] = {}
+    for entry in entries:
+        parts.setdefault(entry.fingerprint or home, []).append(entry)
+    for part in parts.values():
+        title, notes = manifest["title"] or manifest["name"], [manifest["note"]] if manifest["note"] else []
+        if len(parts) > 1:
+            title += f", on {describe_data(next(entry.runs[0] for entry in part if entry.runs))}"
+            notes.append("The sweep's other rows were scored on other data, and have a table of their own.")
+        yield Comparison(manifest["name"], title, part, baseline if baseline in part else part[0], notes)
+
+
+def _ranking(entries: dict[str, Entry], in_sweeps: set[str], rank_by: Measure) -> Comparison:
+    uses = Counter(entry.label for entry in entries.values())
+    for entry in entries.values():
+        if uses[entry.label] > 1:
+            run = entry.runs[0]
+            entry.row.label += f" ({run.get('settings_id') or '/'.join(run.path.parts[-2:])})"
+    ranked = sorted(entries.values(), key=lambda entry: -(entry.spread(rank_by) or (0,))[0])
+    run = ranked[0].runs[0]
+    return Comparison(
+        f"results_{run.get('data', 'name')}",
+        f"Results on {describe_data(run)}",
+        ranked,
+        baseline=ranked[0],
+        notes=[f"Ranked by {rank_by.heading}; the first row is the baseline."] * (len(ranked) > 1),
+        featured=[entry for key, entry in entries.items() if key not in in_sweeps],
+    )

@@ -1,0 +1,105 @@
+"""Writing a report's files, and the page that shows them."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from openwater.experiments.report.drawing import WIDTH, Drawing, render
+from openwater.experiments.report.formats import FORMATS
+from openwater.experiments.report.sheet import Sheet
+from openwater.files import write_file, write_json
+
+PAGE = "report.html"
+WRITTEN = ".written.json"
+
+
+@dataclass(frozen=True)
+class ShownTable:
+    sheet: Sheet
+    exports: list[tuple[str, str, str]]  # the format's name, the file and its text
+
+
+@dataclass(frozen=True)
+class ShownFigure:
+    title: str
+    caption: str
+    picture: str
+    share: float  # of the page's width
+    file: str
+
+
+Shown = ShownTable | ShownFigure
+
+
+@dataclass
+class Section:
+    slug: str
+    title: str
+    facts: list[str] = field(default_factory=list)
+    finding: str = ""
+    items: list[Shown] = field(default_factory=list)  # always in view
+    topics: dict[str, list[Shown]] = field(default_factory=dict)  # each can be folded away
+
+
+class Page:
+    def __init__(self, output: Path) -> None:
+        self.output = output
+        self.sections: list[Section] = []
+        self.written: list[str] = []
+
+    def section(self, name: str, title: str) -> Section:
+        stem = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:80] or "table"
+        twins = sum(section.slug.partition("-")[0] == stem for section in self.sections)
+        self.sections.append(Section(f"{stem}-{twins + 1}" if twins else stem, title))
+        return self.sections[-1]
+
+    def add(self, section: Section, *contents: Sheet | Drawing | None) -> list[Shown]:
+        """Writes the files of each, and returns what the page needs of them."""
+        return [
+            self._table(section, content) if isinstance(content, Sheet) else self._figure(section, content)
+            for content in contents
+            if content is not None
+        ]
+
+    def _table(self, section: Section, sheet: Sheet) -> ShownTable:
+        title = section.title if sheet.name == "results" else f"{section.title}. {sheet.title}"
+        exports = [
+            (label, f"tables/{section.slug}-{sheet.name}{suffix}", convert(sheet, title))
+            for label, (suffix, convert) in FORMATS.items()
+        ]
+        for _, file, text in exports:
+            self._write(file, text)
+        return ShownTable(sheet, exports)
+
+    def _figure(self, section: Section, drawing: Drawing) -> ShownFigure:
+        pdf, picture = render(drawing)
+        self._write(file := f"figures/{section.slug}-{drawing.name}.pdf", pdf)
+        return ShownFigure(
+            drawing.title, drawing.caption, picture, drawing.figure.get_figwidth() / WIDTH, file
+        )
+
+    def _write(self, file: str, content: str | bytes) -> None:
+        write_file(self.output / file, content)
+        self.written.append(file)
+
+    def write(self, **context: Any) -> Path:
+        environment = Environment(
+            loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+        )
+        page = environment.get_template("report.html.jinja").render(sections=self.sections, **context)
+        write_file(self.output / PAGE, page)
+        self._remove_stale_files()
+        return self.output / PAGE
+
+    def _remove_stale_files(self) -> None:
+        """An earlier report's table would look current. Files that no report wrote are left alone."""
+        record = self.output / WRITTEN
+        stale = set(json.loads(record.read_bytes()) if record.exists() else ()) - set(self.written)
+        for path in self.output.glob("*/*"):
+            if path.relative_to(self.output).as_posix() in stale:
+                path.unlink()
+        write_json(record, self.written)

@@ -1,0 +1,79 @@
+"""The table that sets our figures beside a paper's, and says whether they may be compared."""
+
+from typing import Any
+
+from openwater.experiments.report.comparability import departures
+from openwater.experiments.report.comparisons import Comparison, Entry
+from openwater.experiments.report.measures import ACCURACY, COST, Measure, of_class
+from openwater.experiments.report.sheet import Cell, Column, Sheet
+from openwater.experiments.report.sheets import (
+    ROW,
+    WITH_SPREAD,
+    cost_cell,
+    figure_cell,
+    label_cell,
+    seed_notes,
+)
+
+
+def published_sheet(comparison: Comparison) -> Sheet | None:
+    entries = [entry for entry in comparison.entries if entry.row.published]
+    if not entries:
+        return None
+    printed = {entry: _printed(entry.row.published) for entry in entries}
+    known = [*ACCURACY.values(), *COST.values()]
+    used = dict.fromkeys(measure for figures in printed.values() for measure in figures)
+    measures = [measure for measure in dict.fromkeys([*known, *used]) if measure in used]
+    reasons = {entry: departures(entry) for entry in entries if entry.runs}
+
+    columns = [ROW, Column("Comparable", kind="text")]
+    for measure in measures:
+        group = measure.heading if measure in known else f"{measure.keys[-2]} {measure.heading}"
+        fields = ("",) if measure in COST.values() else WITH_SPREAD
+        columns += [Column("ours", group, fields), Column("paper", group, ("", "derived"))]
+    rows = []
+    for entry in entries:
+        verdict = Cell.plain("no", "worse") if reasons.get(entry) else Cell.plain("yes")
+        rows.append([label_cell(entry), verdict if entry.runs else Cell()])
+        for measure in measures:
+            ours = (
+                cost_cell(entry, measure) if measure in COST.values() else figure_cell(entry.spread(measure))
+            )
+            rows[-1] += [ours, printed[entry].get(measure, Cell(style="published"))]
+
+    notes = seed_notes(comparison)
+    if any(cell.text.endswith("†") for figures in printed.values() for cell in figures.values()):
+        notes.append("† Worked out from differences that the paper states.")
+    keys = {key for entry in entries for key in entry.row.published}
+    if unknown := sorted(keys - {*ACCURACY, *COST, "derived", "per_class"}):
+        notes.append(f"Not shown: {', '.join(unknown)}. A sweep may publish {', '.join(ACCURACY | COST)}.")
+    if {COST["params"], COST["gflops"]} & set(measures):
+        notes.append("Our sizes are of the fused model, with every convolution and matrix product counted.")
+    if {COST["fps"], COST["ms"]} & set(measures):
+        notes.append("The paper's speeds are from its authors' hardware, and never comparable with ours.")
+    return Sheet("published", "Beside the published figures", columns, rows, notes, _warning(reasons))
+
+
+def _printed(published: dict[str, Any]) -> dict[Measure, Cell]:
+    def cell(key: str, value: float | str) -> Cell:
+        is_derived = key in published.get("derived", ())
+        text = f"{value:.3f}" if key in ACCURACY and isinstance(value, float) else str(value)
+        return Cell(text + "†" * is_derived, (value, int(is_derived)), style="published")
+
+    known = ACCURACY | COST
+    cells = {known[key]: cell(key, value) for key, value in published.items() if key in known}
+    for name, figures in published.get("per_class", {}).items():
+        cells |= {of_class(name, key): cell(key, value) for key, value in figures.items() if key in ACCURACY}
+    return cells
+
+
+def _warning(reasons: dict[Entry, list[str]]) -> str:
+    labels: dict[str, list[str]] = {}
+    for entry, found in reasons.items():
+        for reason in found:
+            labels.setdefault(reason, []).append(entry.label)
+    listed = (
+        reason if len(rows) == len(reasons) else f"{reason} ({', '.join(rows)})"
+        for reason, rows in labels.items()
+    )
+    return f"Not comparable with the paper: {'; '.join(listed)}." if labels else ""
