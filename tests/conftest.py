@@ -1,7 +1,13 @@
+import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
+import torch
+from support import settings
+
+from openwater.building import build
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -18,6 +24,11 @@ def isolated_user(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
 def real_data(name):
     if not (REAL_DATA / name).is_dir():
         pytest.skip(f"needs the real data set {name} in ../shared/data")
@@ -32,3 +43,21 @@ def mini():
 @pytest.fixture(scope="session")
 def official_val():
     return real_data("seadronessee-official-val")
+
+
+@pytest.fixture
+def scenes(tmp_path):
+    """A data set of the test's own, and a way to change its labels."""
+    source = (
+        build(settings("data=synthetic", "data.limit=5")["data"]).split("train").frames[0].path.parents[2]
+    )
+    root = shutil.copytree(source, tmp_path / "données, (1) [a]")
+
+    def edit(change):
+        for file in root.glob("annotations/*.json"):
+            labels = json.loads(file.read_bytes())
+            change(labels)
+            file.write_text(json.dumps(labels))
+        return ["data=seadronessee", f"data.root={root}"]
+
+    return edit

@@ -27,7 +27,7 @@ class Detector(nn.Module):
 
 
 def fuse(detector: Detector) -> Detector:
-    """A copy for inference with the same output, in which each module that has `fused()` is replaced by it."""
+    """A copy for inference with the same output: each module that has `fused()` is replaced by it."""
     fused = copy.deepcopy(detector).eval()
     _fuse_children(fused)
     return fused

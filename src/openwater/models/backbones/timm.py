@@ -1,5 +1,7 @@
 """Any convolutional feature extractor of timm."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -24,7 +26,7 @@ class TimmBackbone(nn.Module):
         if ":" in name or not timm.is_model(name):
             raise OpenwaterError(f"timm has no model {name}. {suggest(name, timm.list_models())}")
         try:
-            self.body = timm.create_model(name, pretrained=pretrained, features_only=True)
+            self.body: Any = timm.create_model(name, pretrained=pretrained, features_only=True)
         except Exception as error:  # timm and the hub client raise many kinds
             raise OpenwaterError(f"timm cannot provide {name} as a backbone: {error}") from error
 

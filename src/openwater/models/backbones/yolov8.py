@@ -18,7 +18,7 @@ Downsample = Literal["dense", "depthwise", "separable"]
 
 
 class Yolov8Backbone(StagedBackbone):
-    """`downsample` is "depthwise" for the DSConv that fits DFLM-YOLO's sizes, "separable" for the textbook one."""
+    """The DSConv that fits DFLM-YOLO's sizes is "depthwise", and the textbook one is "separable"."""
 
     def __init__(
         self,

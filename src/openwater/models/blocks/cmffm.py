@@ -24,7 +24,7 @@ class CoordinateAttention(nn.Module):
 
 
 class CMFFM(nn.Module):
-    """Fuses a map with its finer and coarser neighbours. At the end of a pyramid, a neighbour has 0 channels."""
+    """Fuses a map with its finer and coarser neighbours. One that is missing has 0 channels."""
 
     def __init__(self, finer_channels: int, channels: int, coarser_channels: int) -> None:
         super().__init__()

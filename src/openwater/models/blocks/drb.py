@@ -1,5 +1,7 @@
 """The dilated re-parameterisable block of UniRepLKNet (Ding et al., 2024)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
@@ -26,7 +28,8 @@ class DRB(nn.Module):
 
     @torch.no_grad()
     def fused(self) -> nn.Module:
-        merged, *others = (fuse_conv_bn_eval(branch.conv, branch.norm) for branch in self.branches)
+        branches: Any = self.branches
+        merged, *others = (fuse_conv_bn_eval(branch.conv, branch.norm) for branch in branches)
         for conv in others:
             margin = SIDE // 2 - conv.padding[0]
             taps = slice(margin, SIDE - margin, conv.dilation[0])

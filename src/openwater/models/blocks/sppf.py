@@ -55,7 +55,7 @@ class LSKA(nn.Module):
 
 
 class DBSPPF(nn.Module):
-    """MFEF-YOLO's dual-branch SPPF. The branches share their entry, and one convolution is applied three times."""
+    """MFEF-YOLO's dual-branch SPPF. The branches share an entry, and one convolution serves three times."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

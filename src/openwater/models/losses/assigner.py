@@ -71,7 +71,7 @@ class TaskAlignedAssigner:
         return torch.cat([centres(boxes) - half, centres(boxes) + half], -1)
 
     def _capacity(self, targets: Targets, grids: Sequence[Grid]) -> int:
-        """A box of side m holds at most ((m + min_side)/s + 1)² ≤ 2(m/s)² + 2(min_side/s + 1)² points of a grid."""
+        """At stride s, a box of side m holds ((m + min_side)/s + 1)² ≤ 2(m/s)² + 2(min_side/s + 1)²."""
         objects = targets.labels.numel()
         return sum(
             math.ceil(

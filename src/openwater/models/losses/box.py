@@ -12,7 +12,7 @@ class CIoULoss(nn.Module):
 
 
 def distribution_focal_loss(logits: Tensor, distances: Tensor) -> Tensor:
-    """Cross-entropy of (…, 4, bins) against the two bins around each distance (…, 4), averaged over the sides."""
+    """The sides' mean cross-entropy of (…, 4, bins) against the two bins around each distance (…, 4)."""
     distances = distances.clamp(0, logits.shape[-1] - 1.01)[..., None]
     below = distances.long()
     log_probabilities = F.log_softmax(logits, -1)

@@ -1,4 +1,4 @@
-"""The asymptotic feature pyramid (Yang et al., 2023). With `block=C2fBlock(unit=DRBUnit)` it is DFLM-YOLO's LMFN."""
+"""The asymptotic feature pyramid (Yang et al., 2023). With DRB-C2f blocks it is DFLM-YOLO's LMFN."""
 
 from collections.abc import Sequence
 

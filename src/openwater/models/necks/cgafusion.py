@@ -1,4 +1,4 @@
-"""A PAN whose outputs are fused with the backbone's by content-guided attention (DEA-Net; Chen et al., 2024)."""
+"""A PAN whose outputs join the backbone's through DEA-Net's content-guided attention (Chen et al., 2024)."""
 
 from collections.abc import Sequence
 

@@ -34,7 +34,7 @@ class _Node(nn.Module):
 
 
 class PAN(nn.Module):
-    """`output_unit` and `fusion` apply to the output nodes: the last top-down one, and every bottom-up one."""
+    """`output_unit` and `fusion` apply to the output nodes: the last top-down one and all bottom-up."""
 
     def __init__(
         self,
