@@ -156,8 +156,8 @@ def _build(source: DecodedSamples, table: Path, budget: float) -> bool:
     what = f"{len(source)} {source.split.name} frames at {source.long_side} px"
     if not _make_room(size, budget):
         log.warning(
-            f"The {size / 1e9:.2f} GB of {what} do not fit in the cache, so they are decoded at each use, which "
-            "is slower. Raise cache_budget_gb, free some disk, or run `openwater cache clear=true`."
+            f"The {size / 1e9:.2f} GB of {what} do not fit in the cache, so they are decoded at each use, "
+            "which is slower. Raise cache_budget_gb, free some disk, or run `openwater cache clear=true`."
         )
         return False
 

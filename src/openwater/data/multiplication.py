@@ -42,7 +42,7 @@ class SmallObjectMultiplication:
             return PasteCopies(tuple(min(round(count), MOST_COPIES) for count in wanted.tolist()))
         if unknown := [name for name, count in self.copies.items() if count and name not in split.classes]:
             raise OpenwaterError(
-                f"Small object multiplication has counts for {', '.join(unknown)}, but the data's classes are "
+                f"Small object multiplication has counts for {', '.join(unknown)}, but the classes are "
                 f"{', '.join(split.classes)}. augmentation=som_balanced takes its counts from the data."
             )
         return PasteCopies(tuple(self.copies.get(name, 0) for name in split.classes))

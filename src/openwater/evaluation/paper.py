@@ -21,7 +21,7 @@ def match(found: Detections, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
     """The outcome (N, thresholds) of each detection, best first, and the row of `frame.boxes` that it picked.
 
     Each detection picks the object of its class that it overlaps most, and each object accepts the most
-    confident detection that picked it. Any other detection is a false alarm, unless an ignored region covers it.
+    confident detection that picked it. Any other is a false alarm, unless an ignored region covers it.
     """
     outcomes = np.full((len(found.scores), len(IOU_THRESHOLDS)), FALSE_ALARM, np.int8)
     if not len(frame.labels):

@@ -46,7 +46,7 @@ def read_predictions(path: Path, split: Split) -> list[Detections]:
 def from_records(
     records: Sequence[Record], split: Split, source: str = "the predictions"
 ) -> list[Detections]:
-    """Records name their image by `file_name` or `image_id`, and their class by `category_name` or `category_id`.
+    """A record has a `file_name` or an `image_id`, and a `category_name` or a `category_id`.
 
     Names win over ids, which other tools often renumber. Whatever the split does not have is refused.
     """
