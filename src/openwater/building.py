@@ -36,7 +36,8 @@ def locate(target: str) -> Any:
         found = vars(importlib.import_module(module))
     except (ImportError, SyntaxError, ValueError) as error:
         raise OpenwaterError(
-            f"Cannot import {target}: {error}. Your own files belong in the current folder, or beside your config folder."
+            f"Cannot import {target}: {error}. "
+            "Your own files belong in the current folder, or beside your config folder."
         ) from error
     if name not in found:
         public = [key for key in found if not key.startswith("_")]

@@ -19,7 +19,7 @@ PRECISIONS = {"32": "fp32", "32-true": "fp32", "fp32": "fp32", "bf16": "bf16", "
 
 
 def choose_device(accelerator: str = "auto") -> torch.device:
-    """Never falls back to the CPU on a machine whose GPU only needs another build of torch or a newer driver."""
+    """Never falls back to the CPU where a GPU only needs another build of torch or a newer driver."""
     if accelerator == "cpu":
         return torch.device("cpu")
     if accelerator not in ("auto", "gpu", "cuda"):
@@ -28,13 +28,14 @@ def choose_device(accelerator: str = "auto") -> torch.device:
         return torch.device("cuda")
     if _has_visible_nvidia_gpu():
         cause = (
-            f"it was built for CUDA {torch.version.cuda}, which the driver does not support. Update the driver, or"
+            f"the driver may be too old for its CUDA {torch.version.cuda}. Update the driver, or"
             if torch.version.cuda
             else "it is a CPU-only build. Please"
         )
         raise OpenwaterError(
-            f"There is an NVIDIA GPU, but torch {torch.__version__} cannot use it: {cause} install a matching "
-            "build from https://pytorch.org/get-started/locally/. To use the CPU, set CUDA_VISIBLE_DEVICES=-1."
+            f"There is an NVIDIA GPU, but torch {torch.__version__} cannot use it: {cause} install a "
+            "matching build from https://pytorch.org/get-started/locally/. "
+            "To use the CPU, set CUDA_VISIBLE_DEVICES=-1."
         )
     if accelerator != "auto":
         raise OpenwaterError("A GPU was asked for, but there is no NVIDIA GPU here.")
@@ -71,7 +72,7 @@ def usable_cores() -> int:
 
 
 def keep_freed_memory() -> None:
-    """glibc returns large blocks to the system at once, so every step would fault its activations in again."""
+    """glibc gives large blocks back at once, so every step would fault its activations in again."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4
         libc = ctypes.CDLL(None)

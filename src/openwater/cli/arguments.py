@@ -12,8 +12,12 @@ from omegaconf import DictConfig
 from openwater.errors import OpenwaterError
 from openwater.experiments.configs import CONFIG_FOLDER, Configs, quoted
 
-PATH_KEYS = {"output", "weights", "predictions", "source", "runs", "root", "background"}
-TEXT_KEYS = {"name"}
+PATH_KEYS = {
+    *("output", "weights", "predictions", "source", "runs"),
+    *(f"data.{key}" for key in ("root", "labels", "images", "names", "tinyperson", "dior", "nwpu")),
+    *(f"data.background.{split}" for split in ("train", "val", "test")),
+}
+TEXT_KEYS = {"name", "data.group_by"}
 
 
 @dataclass(frozen=True)
@@ -45,18 +49,12 @@ def read_invocation(
 def _protected(word: str) -> str:
     """Hydra's grammar would split a path at a comma, and refuse its brackets and accents."""
     key, _, value = word.partition("=")
-    last = key.lstrip("+").rpartition(".")[2]
+    name = key.lstrip("+")
     is_quoted = re.fullmatch(r"(['\"]).*\1", value)
-    if (
-        value in ("", "null")
-        or is_quoted
-        or (value.startswith("[") and value.endswith("]") and not os.path.exists(value))
-    ):  # noqa: PTH110
+    is_list = name == "data.labels" and re.fullmatch(r"\[.*\]", value)
+    if value in ("", "null") or is_quoted or is_list:
         return word
-    if (
-        last in PATH_KEYS
-        or re.match(r"(~|\.\.?|[A-Za-z]:)?[/\\]", value)
-        or (key.startswith("data.") and "/" in value)
-    ):
+    if name in PATH_KEYS or re.match(r"(~|\.\.?|[A-Za-z]:)?[/\\]", value):
         return f"{key}={quoted(os.path.expanduser(value))}"  # noqa: PTH111 - Path would mangle a URL
-    return f"{key}={quoted(value)}" if key in TEXT_KEYS or not value.isascii() else word
+    is_accented_word = not value.isascii() and not value.startswith(("[", "{"))
+    return f"{key}={quoted(value)}" if name in TEXT_KEYS or is_accented_word else word

@@ -53,11 +53,9 @@ class Configs:
         found: dict[str, Path] = {}
         for folder in folders:
             for file in sorted(folder.rglob("*.yaml")):
-                if (
-                    found.setdefault(name := file.relative_to(folder).with_suffix("").as_posix(), file)
-                    != file
-                ):
-                    raise OpenwaterError(f"{file} would be hidden by {found[name]}. Give it another name.")
+                first = found.setdefault(file.relative_to(folder).with_suffix("").as_posix(), file)
+                if first != file and first.read_bytes() != file.read_bytes():
+                    raise OpenwaterError(f"{file} would be hidden by {first}. Give it another name.")
         return found
 
     def find(self, group: str, name: str) -> Path:

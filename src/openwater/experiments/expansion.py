@@ -3,10 +3,15 @@
 Hydra's own sweeper cannot serve `sweep=`: it knows nothing of rows, or of rows that tables share.
 """
 
+import copy
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import product
 from typing import Any
+
+from omegaconf import DictConfig
 
 from openwater.errors import OpenwaterError
 from openwater.experiments.configs import Configs, parse, plain
@@ -18,7 +23,7 @@ from openwater.experiments.tables import Row, Table, load_tables
 class JobConfig:
     settings: dict[str, Any]
     choices: dict[str, str]  # config group → the file that it took
-    arguments: list[str]  # that run this job alone
+    arguments: list[str]
 
     @property
     def names_a_model(self) -> bool:
@@ -44,7 +49,7 @@ def expand(configs: Configs, overrides: Sequence[str], multirun: bool) -> Reques
     # As in Hydra, the last of two overrides of one key wins.
     axes = {_key(override): _values(override, multirun) for override in overrides if override not in launcher}
     sweeps = [name for value in axes.pop("sweep", []) if (name := value.partition("=")[2]) != "null"]
-    seeds = [[seed] for seed in axes.pop("seed", [])] or [[]]
+    seeds = axes.pop("seed", [])
     varied = [position for position, values in enumerate(axes.values()) if len(values) > 1]
     combinations = {
         " ".join(values[position] for position in varied): list(values) for values in product(*axes.values())
@@ -91,18 +96,25 @@ def _values(override: str, multirun: bool) -> list[str]:
 
 
 class _Composer:
-    def __init__(self, configs: Configs, seeds: list[list[str]]) -> None:
+    def __init__(self, configs: Configs, seeds: list[str]) -> None:
         self.configs, self.seeds = configs, seeds
-        self.composed: dict[tuple[str, ...], JobConfig] = {}  # tables share many rows
+        self.compose = cache(self._compose)  # it is slow, and tables share many rows
 
-    def job(self, arguments: list[str]) -> JobConfig:
-        if (key := tuple(arguments)) not in self.composed:
-            config, choices = self.configs.compose("train", arguments)
-            self.composed[key] = JobConfig(check_settings(plain(config)), choices, arguments)
-        return self.composed[key]
+    def _compose(self, *arguments: str) -> tuple[DictConfig, dict[str, str]]:
+        # Any key of Lightning's Trainer may be given, declared or not. They are checked by name later.
+        return self.configs.compose(
+            "train", [re.sub(r"^\+*trainer\.", "++trainer.", item) for item in arguments]
+        )
+
+    def job(self, arguments: list[str], seed: str | None = None) -> JobConfig:
+        config, choices = self.compose(*arguments)
+        if seed:
+            config = copy.deepcopy(config)
+            config.seed = parse(seed).value()
+        return JobConfig(check_settings(plain(config)), choices, arguments)
 
     def each_seed(self, arguments: list[str]) -> list[JobConfig]:
-        return [self.job(arguments + seed) for seed in self.seeds]
+        return [self.job(arguments, seed) for seed in self.seeds] or [self.job(arguments)]
 
     def table(self, table: Table, variant: str, arguments: list[str]) -> ExpandedTable:
         title = ", ".join(filter(None, [table.title or table.name, variant]))

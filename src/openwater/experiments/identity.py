@@ -32,7 +32,7 @@ def split_identity(split: Split) -> str:
 
 
 def settings_identity(settings: dict[str, Any], inputs: dict[str, Any]) -> str:
-    """Shared by runs that differ only in their seed. `inputs` are digests of data, weights and the user's code."""
+    """Shared by the seeds of a run. `inputs` are digests of the data, weights and user's code."""
     trainer = {
         key: value
         for key, value in settings["trainer"].items()

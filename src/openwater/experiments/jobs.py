@@ -61,8 +61,11 @@ class JobMaker:
         self.datasets: dict[str, tuple[Dataset, list[str]]] = {}
 
     def __call__(self, config: JobConfig) -> Job:
-        settings = config.settings | {"trainer": self._with_precision(config.settings["trainer"])}
+        settings: dict[str, Any] = config.settings | {
+            "trainer": self._with_precision(config.settings["trainer"])
+        }
         dataset, data_identity = self._dataset(settings["data"])
+        dataset.check_output(Path(settings["output"]))
         inputs: dict[str, Any] = {"data": data_identity}
         if settings["weights"]:
             path = Path(settings["weights"])

@@ -29,6 +29,7 @@ from openwater.training.fit import device_count
 
 log = logging.getLogger(__name__)
 
+SLOW_IMPORTS = ["cv2", "hydra", "lightning", "torchmetrics.detection", "torchvision"]
 STOP_SECONDS = 15
 BUSY = 75  # a child's exit status
 
@@ -45,9 +46,9 @@ def run_locally(jobs: Sequence[Job]) -> None:
 
 
 def _run_in_processes(jobs: Sequence[Job], wait: bool) -> list[Job]:
-    """A process each, so that not even a crash or a lack of memory stops the others. Returns the busy ones."""
+    """A process each, so that not even a crash stops the others. Returns the busy ones."""
     context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-    context.set_forkserver_preload([__name__])
+    context.set_forkserver_preload(SLOW_IMPORTS)
     slots = min(jobs[0].settings["jobs"], len(jobs))
     waiting, busy, running = list(jobs), [], dict[int, tuple[Job, BaseProcess]]()
     try:
@@ -116,10 +117,12 @@ def run_through_hydra(jobs: Sequence[Job], configs: Configs, overrides: Sequence
     with configs.hydra():
         try:
             folder = f"hydra.sweep.dir={quoted(str(jobs[0].output / '.launcher'))}"
-            config = configs.compose_with_hydra("launch", [folder, *overrides])
+            # By default submitit gives up on a job that runs out of time, though it could resume.
+            requeue = ["hydra.launcher.max_num_timeout=100"] * ("hydra/launcher=submitit_slurm" in overrides)
+            config = configs.compose_with_hydra("launch", [folder, *requeue, *overrides])
         except MissingConfigException as error:
             raise OpenwaterError(
-                f"There is no {error.missing_cfg_file}. For submitit's launchers, install the extra: pip install '.[slurm]'"
+                f"There is no {error.missing_cfg_file}. For submitit's, run: pip install '.[slurm]'"
             ) from error
         except HydraException as error:
             raise OpenwaterError(" ".join(str(error).split())) from error
@@ -132,7 +135,8 @@ def run_through_hydra(jobs: Sequence[Job], configs: Configs, overrides: Sequence
             launcher.launch([[f"job={number}"] for number in range(len(jobs))], initial_job_idx=0)
         except RuntimeError as error:  # submitit's, for a job that died or could not be submitted
             log.warning(
-                f"The launcher stopped waiting: {str(error).splitlines()[0]} Its logs are in {config.hydra.sweep.dir}"
+                f"The launcher stopped waiting: {str(error).splitlines()[0]} "
+                f"Its logs are in {config.hydra.sweep.dir}"
             )
 
 

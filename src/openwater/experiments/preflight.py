@@ -59,7 +59,7 @@ def settle_changed_code(jobs: Sequence[Job], answer: str) -> None:
         return
     modules = sorted({module for changed in changes.values() for module in changed})
     problem = (
-        f"openwater's code has changed since these runs were trained: {', '.join(job.name for job in affected)}. "
+        f"openwater has changed since these runs were trained: {', '.join(job.name for job in affected)}. "
         f"Changed: {', '.join(modules)}."
     )
     if affected[0].settings["dry_run"]:
@@ -134,7 +134,7 @@ def estimate(jobs: Sequence[Job]) -> str:
     }
     cache = sum(map(bytes_to_build, frames.values()))
     return (
-        f"Roughly {seconds / 3600:.2g} hours on this {device_name(device)}, one job at a time, going by the plain step. "
+        f"Roughly {seconds / 3600:.2g} hours on this {device_name(device)}, one job at a time. "
         f"Disk: {disk / 1e9:.2g} GB of runs, and {cache / 1e9:.2g} GB more in the frame cache."
     )
 

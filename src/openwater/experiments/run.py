@@ -3,6 +3,7 @@
 import logging
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ import torch
 from filelock import Timeout
 from lightning.pytorch.callbacks import LambdaCallback
 
+from openwater.boxes import Detections
 from openwater.building import build
 from openwater.data.batches import EvaluationBatches, TrainingBatches
 from openwater.data.cache import cached
 from openwater.errors import OpenwaterError
+from openwater.evaluation.thresholds import recall_curves, recall_table, thresholds_of
 from openwater.experiments.folders import RunFolder, lock_for
 from openwater.experiments.jobs import Job
 from openwater.experiments.results import record_scores, write_result
@@ -23,7 +26,7 @@ from openwater.hardware import choose_device, device_name, occupying, usable_cor
 from openwater.inference.batched import BATCH_SIZE, detect_split
 from openwater.inference.weights import BEST_WEIGHTS, save_weights
 from openwater.models.build import build_detector
-from openwater.models.detector import Detector, fuse
+from openwater.models.detector import Detector
 from openwater.training.callbacks import OnHistoryRow, Profile, ProgressDisplay
 from openwater.training.datamodule import DetectionData
 from openwater.training.finetune import start_from
@@ -36,7 +39,7 @@ LAST_WEIGHTS = "last.safetensors"
 
 
 def run_job(job: Job, wait: bool = True) -> bool:
-    """Leaves the outcome in the run's folder. Without `wait`, returns False if another process has the run."""
+    """Leaves the outcome in the run's folder. Without `wait`, returns False if another process has it."""
     try:
         held = lock_for(job).acquire(timeout=-1 if wait else 0)
     except Timeout:
@@ -131,12 +134,20 @@ def _fit(job: Job, training: Training, tracker: Tracker) -> dict[str, Any]:
 
 
 def _conclude(job: Job, training: Training, device: torch.device) -> dict[str, Any]:
-    """Stores the last weights, and scores the best."""
+    """Stores the last and the best weights with their thresholds, and scores the best."""
     module, folder, split = training.module, training.folder, job.dataset.split("val")
-    progress = module.progress
-    save_weights(folder / LAST_WEIGHTS, module.average.state_dict(), job.card)
-    module.average.load_state_dict(progress.best_state)
-    detections = detect_split(fuse(module.average).to(device), split, training.data.val.samples, job.card)
+    progress, model = module.progress, module.average.to(device)
+
+    def store(name: str) -> list[Detections]:
+        detections = detect_split(model, split, training.data.val.samples, job.card)
+        curves = recall_curves(split, detections)
+        card = replace(job.card, thresholds=thresholds_of(curves), recall_thresholds=recall_table(curves))
+        save_weights(folder / name, model.state_dict(), card)
+        return detections
+
+    store(LAST_WEIGHTS)
+    model.load_state_dict(progress.best_state)
+    detections = store(BEST_WEIGHTS)
     return {
         "id": job.id,
         "settings_id": job.settings_id,

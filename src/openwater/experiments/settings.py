@@ -61,7 +61,5 @@ def check_number(key: str, value: Any, least: int, whole: bool = True) -> None:
 
 def check_image_size(size: Any) -> None:
     check_number("image_size", size, LEAST["image_size"])
-    if size % 32:
-        raise OpenwaterError(
-            f"image_size is a multiple of 32, such as {size // 32 * 32} or {size // 32 * 32 + 32}, not {size}."
-        )
+    if size != (below := size // 32 * 32):
+        raise OpenwaterError(f"image_size is a multiple of 32, such as {below} or {below + 32}, not {size}.")

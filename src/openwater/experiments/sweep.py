@@ -84,14 +84,14 @@ def _plan(expanded: ExpandedTable, make_job: JobMaker) -> PlannedTable:
         for label, row in jobs.items():
             if (twin := labels.setdefault(row[0].id, label)) != label:
                 raise OpenwaterError(
-                    f"With these settings the rows {twin} and {label} of {expanded.table.name} are the same run. "
-                    "Leave out the setting in which they should differ."
+                    f"With these settings the rows {twin} and {label} of {expanded.table.name} "
+                    "are the same run. Leave out the setting in which they should differ."
                 )
     return PlannedTable(expanded.table, jobs)
 
 
 def _write_manifest(planned: PlannedTable, output: Path) -> None:
-    """Tells the report which runs make which rows. A row takes every seed of its settings, whenever it was trained."""
+    """Tells the report which runs make which rows. A row takes every seed of its settings."""
     manifest = asdict(planned.table)
     for row in manifest["rows"]:
         row["settings_id"] = (

@@ -60,7 +60,7 @@ class CapturedStep:
         self.recordings[shape] = _Recording(graph, inputs, losses)
 
     def _warm_up(self, inputs: Batch) -> bool:
-        """Tunes kernels, then finds any part that waits for the device, since a failed capture cannot be undone."""
+        """Tunes kernels, then looks for a part that waits for the device: a failed capture is fatal."""
         side = torch.cuda.Stream()
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):

@@ -1,4 +1,4 @@
-"""Saving at the end of each epoch. The checkpoint is the truth; the history and the best weights follow it."""
+"""Saving after each epoch. The checkpoint is the truth; the history and the best weights follow it."""
 
 import csv
 import io

@@ -14,7 +14,7 @@ from openwater.training.recipe import SGDRecipe
 
 
 class Window(NamedTuple):
-    """The batches that are summed into one update. Under DDP, this rank's share of them, which may be none."""
+    """The batches that are summed into one update. Under DDP, this rank's share, which may be none."""
 
     batches: list[Batch]
     last_batch: int  # its number within the epoch
@@ -38,7 +38,9 @@ class DetectionData(LightningDataModule):
         return _Epoch(self, self.trainer.current_epoch)
 
     def val_dataloader(self) -> DataLoader[EvaluationBatch]:
-        return self._loader(self.val, self._own(range(len(self.val))), min(self.workers, len(self.val) // 8))
+        # Every rank must validate something. Detections are kept by frame, so a repeat counts once.
+        positions = self._own(range(len(self.val))) or [0]
+        return self._loader(self.val, positions, min(self.workers, len(self.val) // 8))
 
     def teardown(self, stage: str | None = None) -> None:
         self._stream, self._stream_epoch = iter(()), None  # the workers end with their iterator
@@ -69,6 +71,9 @@ class DetectionData(LightningDataModule):
 
     def _loader(self, batches: Any, keys: Iterable[Any], workers: int) -> DataLoader[Any]:
         assert self.trainer
+        if workers:
+            # After a fork, OpenCV would wait for ever for the threads that were left behind.
+            cv2.setNumThreads(1)
         return DataLoader(
             batches,
             batch_size=None,
@@ -92,5 +97,5 @@ class _Epoch:
 
 
 def _start_worker(number: int) -> None:
-    cv2.setNumThreads(1)
+    cv2.setNumThreads(1)  # a spawned worker inherits nothing
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the training process decides what Ctrl-C means

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class Rank(LightningEnvironment):
-    """A process that we started. Lightning would rerun the whole command line, sweep and all, or ask Slurm."""
+    """A process that we started. Lightning would rerun the command line, sweep and all, or ask Slurm."""
 
     def __init__(self, number: int = 0, port: int = 0) -> None:
         super().__init__()

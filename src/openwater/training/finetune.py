@@ -11,7 +11,7 @@ from openwater.models.detector import Detector
 
 
 def start_from(path: Path, detector: Detector, classes: Sequence[str]) -> str:
-    """Loads every tensor that fits, and each class's own rows by its name. Returns what was loaded, in words."""
+    """Loads every tensor that fits, and each class's rows by its name. Returns an account of it."""
     stored_classes, stored = read_card(path).classes, load_file(weights_file(path))
     kept = [name for name in classes if name in stored_classes]
     rows, stored_rows = [classes.index(name) for name in kept], [stored_classes.index(name) for name in kept]
@@ -35,6 +35,7 @@ def start_from(path: Path, detector: Detector, classes: Sequence[str]) -> str:
 
     report = f"Loaded {len(state) - len(fresh)} of {len(state)} tensors from {path}"
     if fresh:
-        report += f"; the rest, in the {' and '.join(dict.fromkeys(name.split('.')[0] for name in fresh))}, start afresh"
+        parts = dict.fromkeys(name.partition(".")[0] for name in fresh)
+        report += f"; the rest, in the {' and '.join(parts)}, start afresh"
     new = [name for name in classes if name not in kept]
     return f"{report}. Classes kept: {', '.join(kept) or 'none'}. New classes: {', '.join(new) or 'none'}."

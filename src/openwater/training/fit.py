@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import LambdaCallback
 
@@ -73,7 +72,7 @@ def device_count(trainer: dict[str, Any]) -> int:
 
 
 def fit(training: Training, callbacks: Sequence[Callback] = ()) -> None:
-    """Trains to the last epoch, from the folder's checkpoint if there is one. `callbacks` run on the first rank."""
+    """Trains to the last epoch, from any checkpoint in the folder. `callbacks` run on the first rank."""
     count = device_count(training.trainer)
     # Pickled by value: torch would otherwise give every rank the same memory for its weights.
     with distributed.ranks(
@@ -100,11 +99,13 @@ def _fit_rank(training: Training, rank: distributed.Rank, callbacks: Sequence[Ca
     def choose_validation(trainer: Trainer, _: object) -> None:
         trainer.check_val_every_n_epoch = 1 if trainer.current_epoch + 1 == epochs else every
 
+    settings: dict[str, Any] = {"benchmark": not training.trainer.get("deterministic")}
+    settings |= training.trainer | OWN_SETTINGS
     checkpoint = training.folder / CHECKPOINT
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")  # advice on settings that are ours to choose
         trainer = Trainer(
-            **{"benchmark": not training.trainer.get("deterministic")} | training.trainer | OWN_SETTINGS,
+            **settings,
             max_epochs=epochs,
             default_root_dir=training.folder,
             strategy=distributed.SummedGradients() if rank.port else "auto",

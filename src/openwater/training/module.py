@@ -53,7 +53,7 @@ class Progress:
 
 
 class DetectionModule(LightningModule):
-    """One Lightning batch is one accumulation window. Lightning's own accumulation averages; the recipe sums."""
+    """One Lightning batch is one accumulation window: the recipe sums, where Lightning would average."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class DetectionModule(LightningModule):
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.detector = detector.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.detector = detector.to(memory_format=torch.channels_last)
         self.average = copy.deepcopy(self.detector).eval().requires_grad_(False)
         self.card, self.recipe, self.val, self.seed, self.options = card, recipe, val, seed, options
         self.progress = Progress()
@@ -80,8 +80,10 @@ class DetectionModule(LightningModule):
         self.step: Callable[[Batch], Losses] = CapturedStep(step) if self.options.cuda_graph else step
         self.ema = WeightAverage(self.average, self.detector, self.recipe.ema_decay, self.recipe.ema_ramp)
         self.trained = [parameter for parameter in self.detector.parameters() if parameter.requires_grad]
-        for parameter in self.trained:  # a rank without a batch still takes part in the sum
-            parameter.grad = torch.zeros_like(parameter)
+        # From the start, since a rank without a batch still takes part in the sum.
+        self.gradients = [torch.zeros_like(parameter) for parameter in self.trained]
+        for parameter, gradient in zip(self.trained, self.gradients, strict=True):
+            parameter.grad = gradient
 
     def on_train_epoch_start(self) -> None:
         entropy = np.random.SeedSequence([self.seed, self.current_epoch], spawn_key=[self.global_rank])
@@ -103,7 +105,7 @@ class DetectionModule(LightningModule):
 
     def update(self, window: Window) -> None:
         optimizer: Any = self.optimizers()
-        distributed.sum_across_ranks([parameter.grad for parameter in self.trained])
+        distributed.sum_across_ranks(self.gradients)
         torch.nn.utils.clip_grad_norm_(self.trained, self.recipe.max_grad_norm, foreach=True)
         self.recipe.set_rates(optimizer, self.current_epoch, window.last_batch, window.batches_in_epoch)
         optimizer.step()
@@ -120,8 +122,8 @@ class DetectionModule(LightningModule):
                 else "Nothing was saved"
             )
             raise OpenwaterError(
-                f"The loss or the weights became non-finite in epoch {self.current_epoch + 1}, so training stopped. "
-                f"{kept}. Try a lower recipe.lr, or trainer.precision=32."
+                f"The loss or the weights became non-finite in epoch {self.current_epoch + 1}, "
+                f"so training stopped. {kept}. Try a lower recipe.lr, or trainer.precision=32."
             )
 
     def on_validation_start(self) -> None:

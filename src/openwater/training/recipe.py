@@ -35,7 +35,7 @@ class SGDRecipe:
 
     def optimizer(self, model: nn.Module) -> torch.optim.SGD:
         """Three groups: biases, normalisation scales, and the rest, which alone decays."""
-        biases, scales, rest = [], [], []
+        biases, scales, rest = (list[nn.Parameter]() for _ in range(3))
         for module in model.modules():
             is_norm = any(
                 "Norm" in kind.__name__ and kind.__module__.startswith("torch.nn")
@@ -53,7 +53,7 @@ class SGDRecipe:
         return torch.optim.SGD(groups, self.lr, self.momentum, nesterov=self.momentum > 0, foreach=True)
 
     def windows(self, epoch: int, batches: int) -> list[range]:
-        """An epoch's batches, grouped by the update that they are summed into. The last group ends with it."""
+        """An epoch's batches, grouped by the update that they are summed into. None spills over."""
         windows, start = [], 0
         for stop in range(1, batches + 1):
             warmth = self._warmth(epoch * batches + stop - 1, batches)

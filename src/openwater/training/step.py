@@ -30,7 +30,7 @@ class Step:
         # An epoch's short last batch is too rare to repay a compilation of its own.
         self.compiled_size = self.compiled_size or len(images)
         network = self.network if len(images) == self.compiled_size else self.detector
-        # Only the network is autocast: geometry and losses stay in fp32. Cached casts would outlive a capture.
+        # Only the network is autocast: geometry and losses stay in fp32. Cached casts break a capture.
         with torch.autocast(images.device.type, torch.bfloat16, self.use_bf16, cache_enabled=False):
             outputs = network(images)
         losses = self.detector.head.loss(outputs, batch.targets)

@@ -1,7 +1,7 @@
 """Train a model, or a sweep of them. Finished runs are skipped and interrupted ones resume.
 
   openwater train experiment=mfef_full data.root=PATH
-  openwater train data=synthetic recipe=demo
+  openwater train data=demo recipe=demo
   openwater train experiment=mfef_full -m neck=imffnet,csfcn,slimneck
   openwater train -m sweep=mfef_table3 seed=0,1,2 dry_run=true
   openwater train weights=runs/RUN recipe=finetune data.root=PATH

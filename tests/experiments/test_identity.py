@@ -1,0 +1,123 @@
+"""What makes a new run, and what does not."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from support import TINY, outcome, run_folders, train, trained
+
+from openwater.cli.arguments import read_invocation
+from openwater.experiments import code
+from openwater.experiments.expansion import expand
+from openwater.experiments.identity import canonical
+from openwater.experiments.jobs import JobMaker
+
+NECK = """
+from own_layers import scaled
+from openwater.parts import PAN
+
+class OwnNeck(PAN):
+    def forward(self, features):
+        return {level: scaled(x) for level, x in super().forward(features).items()}
+"""
+
+
+def job(*overrides):
+    invocation = read_invocation("train", [*TINY, *overrides], [], multirun=False)
+    ((config,),) = expand(invocation.configs, invocation.overrides, multirun=False).tables[0].configs.values()
+    return JobMaker("test", runs_elsewhere=False)(config)
+
+
+@pytest.fixture
+def own_part(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("own_neck.py").write_text(NECK)
+    Path("own_layers.py").write_text("def scaled(x):\n    return 2 * x\n")
+    yield "neck._target_=own_neck.OwnNeck"
+    for module in ("own_neck", "own_layers"):
+        sys.modules.pop(module, None)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "logger=wandb workers=3 jobs=2 output=elsewhere cache_budget_gb=1",
+        "trainer.devices=2 trainer.accelerator=cpu trainer.precision=32-true",
+        "experiment=yolo11n neck=pan head.assigner.min_side=0.0",
+        "+neck.output_unit=null +recipe.freeze_backbone=false",
+    ],
+)
+def test_the_same_run(overrides):
+    assert job("trainer.precision=32", *overrides.split()).id == job("trainer.precision=32").id
+
+
+def test_each_setting_that_decides_the_result_makes_a_new_run():
+    changes = [
+        *("seed=0", "seed=1", "epochs=2", "batch_size=3", "image_size=128", "data.limit=4", "data.seed=1"),
+        *("recipe.lr=0.02", "augmentation.flip=0", "head.box_gain=7", "model.levels=[2,3,4]", "pooling=rfb"),
+        *("trainer.precision=bf16", "trainer.limit_train_batches=1", "trainer.check_val_every_n_epoch=2"),
+    ]
+    assert len({job("trainer.precision=32", change).id for change in changes}) == len(changes)
+    assert job("seed=1").settings_id == job().settings_id
+
+
+def test_the_data_counts_by_its_content_and_not_its_place(scenes):
+    assert job(*scenes(lambda labels: None)).id == job().id
+
+    def move_one_box(labels):
+        labels["annotations"][0]["bbox"][2] -= 1
+
+    assert job(*scenes(move_one_box)).id != job().id
+
+
+def test_an_argument_at_its_default_is_left_out():
+    part = {"_target_": "openwater.parts.FasterBlock"}
+    assert canonical(part | {"drop_path": 0.1}) == canonical(part) != canonical(part | {"drop_path": 0.2})
+
+
+def test_the_users_code_counts_but_not_its_comments(own_part):
+    first = job(own_part).id
+    Path("own_layers.py").write_text('"""Layers."""\n\ndef scaled( x ):\n    # Twice.\n    return (2*x)\n')
+    assert job(own_part).id == first
+    Path("own_layers.py").write_text("def scaled(x):\n    return 3 * x\n")
+    assert job(own_part).id != first
+
+
+def test_a_run_keeps_a_copy_of_the_users_parts(own_part):
+    folder = trained(Path("runs"), own_part)
+    assert sorted(file.name for file in (folder / "parts").iterdir()) == ["own_layers.py", "own_neck.py"]
+    assert (folder / "parts" / "own_neck.py").read_text() == NECK
+
+
+def test_only_the_code_that_a_run_uses_is_watched():
+    plain, mfef = (set(code.our_code(job(model).settings)) for model in ("model=yolo11n", "model=mfef"))
+    assert {
+        "openwater.models.blocks.psa",
+        "openwater.models.losses.assigner",
+        "openwater.data.mosaic",
+    } < plain
+    assert "openwater.models.blocks.odconv" in mfef - plain
+
+
+def test_a_change_in_our_code_asks_whether_to_reuse_or_retrain(tmp_path, capsys):
+    folder = trained(tmp_path)
+
+    def age():
+        record = json.loads((folder / "run.json").read_bytes())
+        record.pop("accepted_code", None)
+        record["code"]["openwater.data.mosaic"] = "earlier"
+        (folder / "run.json").write_text(json.dumps(record))
+
+    age()
+    assert train(tmp_path) == 1
+    assert "Changed: openwater.data.mosaic. Add changed_code=reuse" in capsys.readouterr().err
+    assert train(tmp_path, "changed_code=reuse") == train(tmp_path) == 0
+    assert "epoch 1/1" not in capsys.readouterr().out
+
+    age()
+    assert train(tmp_path, "changed_code=retrain") == 0
+    assert "epoch 1/1" in capsys.readouterr().out
+    (earlier,) = run_folders(tmp_path / ".superseded")
+    assert outcome(earlier) == outcome(folder)

@@ -1,0 +1,193 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+import torch
+from filelock import FileLock
+from support import TINY, result, run_folders, train
+
+from openwater import hardware
+from openwater.cli.main import main
+from openwater.experiments.configs import Configs
+from openwater.experiments.expansion import expand
+from openwater.experiments.launch import gpus_for
+
+ROOT = Path(__file__).parents[2]
+FRAGILE = """
+import os
+from openwater.parts import PAN
+
+class Fragile(PAN):
+    \"\"\"Survives the trial before the sweep, which is at another size.\"\"\"
+
+    def __init__(self, in_channels, levels, family, fault):
+        super().__init__(in_channels, levels, family)
+        self.fault = fault
+
+    def forward(self, features):
+        if features[5].shape[-1] == 3 and self.fault == "raises":
+            raise ValueError("a bug of mine")
+        if features[5].shape[-1] == 3 and self.fault == "dies":
+            os.kill(os.getpid(), 9)
+        return None if self.fault == "at_once" else super().forward(features)
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def write(name, text):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+    return write
+
+
+def test_all_ablations_are_28_runs_and_seeds_multiply_them():
+    request = expand(Configs(), ["sweep=all"], multirun=True)
+    jobs = [job for table in request.tables for (job,) in table.configs.values()]
+    assert len(request.tables) == 11
+    assert len({json.dumps(job.settings) for job in jobs}) == 28 + 1  # and the textbook DSConv
+    (table,) = expand(Configs(), ["sweep=mfef_table4", "seed=0,1,2"], multirun=True).tables
+    assert [[job.settings["seed"] for job in row] for row in table.configs.values()] == [[0, 1, 2]] * 3
+
+
+def test_published_figures_stay_with_their_architecture():
+    def published(override):
+        return (
+            expand(Configs(), ["sweep=mfef_table4", override], multirun=True)
+            .tables[0]
+            .table.rows[0]
+            .published
+        )
+
+    assert published("epochs=5")["mAP50"] == 0.685
+    assert published("model.width=0.5") == {}
+
+
+def test_a_row_that_tables_share_is_trained_once(project, capsys):
+    project(
+        "conf/sweep/one.yaml",
+        "rows: [{label: plain, experiment: yolo11n}, {label: '[b]x', not_built: unknown}]",
+    )
+    project(
+        "conf/sweep/two.yaml",
+        "rows: [{label: rfb, overrides: [pooling=rfb]}, {label: sppf, overrides: [pooling=sppf]}]",
+    )
+    assert train("runs", "-m", "sweep=one,two", "jobs=2") == 0
+    assert "[b]x (not built)" in capsys.readouterr().out
+    folders = run_folders("runs")
+    assert len(folders) == 2
+    assert all(result(folder)["profile"]["fps"] for folder in folders)  # timed afterwards, one at a time
+    rows = {
+        row["label"]: row
+        for file in Path("runs/sweeps").glob("*.json")
+        for row in json.loads(file.read_bytes())["rows"]
+    }
+    assert rows["plain"]["settings_id"] == rows["sppf"]["settings_id"] != rows["rfb"]["settings_id"]
+
+    written = [(folder / "result.json").stat().st_mtime_ns for folder in folders]
+    assert train("runs", "-m", "sweep=two", "workers=1") == 0
+    assert "2 of 2 runs finished" in capsys.readouterr().out
+    assert [(folder / "result.json").stat().st_mtime_ns for folder in run_folders("runs")] == written
+
+
+def test_a_failed_job_does_not_stop_the_others(project, capsys):
+    project("fragile.py", FRAGILE)
+    project("conf/neck/fragile.yaml", "defaults: [pan, _self_]\n_target_: fragile.Fragile\nfault: none")
+    assert train("runs", "-m", "neck=fragile", "neck.fault=none,at_once") == 1
+    assert "nothing was started" in capsys.readouterr().err
+    assert run_folders("runs") == []
+
+    assert train("runs", "-m", "neck=fragile", "neck.fault=raises,dies,none") == 1
+    error = capsys.readouterr().err
+    assert "2 of 3 runs did not finish" in error
+    assert "ValueError: a bug of mine" in error
+    assert "status -9" in error
+    statuses = {folder.name: result(folder)["status"] for folder in run_folders("runs")}
+    assert sorted(statuses.values()) == ["failed", "failed", "finished"]
+    assert all((name in error) == (status == "failed") for name, status in statuses.items())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "rows: [{label: a, experimnt: yolo11n}]",
+            "row 1: there is no key experimnt. Did you mean experiment",
+        ),
+        ("baseline: plan\nrows: [{label: plain}]", "Did you mean plain"),
+        ("rows: [{label: a}, {label: a}]", "two rows are labelled a"),
+        ("rows: [{label: a, overrides: [neck=pann]}]", "row a: There is no neck called pann"),
+        ("rows: [{label: a, overrides: [epochs=7]}]", "sets epochs itself"),
+        ("rows: [", "Cannot read"),
+        ("", "rows is missing"),
+    ],
+)
+def test_a_faulty_sweep_file_is_explained(project, capsys, text, message):
+    project("conf/sweep/mine.yaml", text)
+    assert train("runs", "sweep=mine") == 1
+    assert message in capsys.readouterr().err
+
+
+def test_simultaneous_jobs_take_the_gpus_in_turn(monkeypatch):
+    class TwoDeviceJob:
+        settings = {"trainer": {"devices": 2}}  # noqa: RUF012
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
+    assert [gpus_for(slot, TwoDeviceJob)["CUDA_VISIBLE_DEVICES"] for slot in range(3)] == [
+        "4,5",
+        "6,7",
+        "4,5",
+    ]
+
+
+def test_fps_is_not_measured_on_a_shared_device(tmp_path):
+    with FileLock(hardware._claims(torch.device("cpu")) / "another job"):
+        assert train(tmp_path, "trainer.accelerator=cpu") == 0
+    assert result(run_folders(tmp_path)[0])["profile"]["fps"] is None
+    assert train(tmp_path, "trainer.accelerator=cpu") == 0
+    assert result(run_folders(tmp_path)[0])["profile"]["fps"] > 0
+
+
+def test_the_guide_puts_a_new_neck_beside_imffnet(project, capsys):
+    guide = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
+    files = dict(re.findall(r"^`([\w/.]+)`:\n\n```\w+\n(.*?)```", guide, re.DOTALL | re.MULTILINE))
+    for name, text in files.items():
+        project(name, text)
+    assert sum(len(files[name].splitlines()) for name in list(files)[:3]) < 40
+    sweep, *others = re.findall(r"^openwater (train .*)$", guide, re.MULTILINE)
+
+    assert main([*sweep.split(), *TINY]) == 0
+    assert re.search(r"IMFFNet +1 .*\n +Top-down sum +1 ", capsys.readouterr().out)
+    assert len(others) == 3
+    for command in others:
+        assert main([*command.split(), *TINY]) == 0
+    assert len(run_folders("runs")) == 5
+
+
+@pytest.mark.slow
+def test_every_sweep_trains_and_reports(tmp_path):
+    small = ["data=synthetic", "data.limit=3", "epochs=1", "batch_size=2", "image_size=128", "logger=none"]
+    assert main(["train", "-m", "sweep=all", *small, f"output={tmp_path}"]) == 0
+    assert [result(folder)["status"] for folder in run_folders(tmp_path)] == ["finished"] * 29
+    assert main(["report", f"runs={tmp_path}"]) == 0
+    assert len(list(tmp_path.glob("report/**/*.tex"))) >= 11
+
+
+@pytest.mark.slow
+def test_the_headline_command_trains_on_real_images(mini, tmp_path):
+    command = ["train", "experiment=mfef_full", "-m", "neck=imffnet,csfcn,slimneck", f"data.root={mini}"]
+    assert main([*command, "epochs=1", "data.limit=9", f"output={tmp_path}"]) == 0
+    assert [result(folder)["status"] for folder in run_folders(tmp_path)] == ["finished"] * 3
+
+
+@pytest.mark.slow
+def test_submitit_runs_the_jobs(project):
+    assert train("runs", "-m", "seed=0,1", "hydra/launcher=submitit_local") == 0
+    assert [result(folder)["status"] for folder in run_folders("runs")] == ["finished"] * 2
+    assert len(list(Path("runs/.launcher").rglob("*_result.pkl"))) == 2
