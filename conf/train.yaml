@@ -20,7 +20,7 @@ cache_budget_gb: 40
 cuda_graph: false # not yet run on a GPU
 compile: false
 
-trainer: # add any other key of Lightning's Trainer with +trainer.KEY=…
+trainer: # other keys of Lightning's Trainer work too
   accelerator: auto
   devices: 1 # more than one trains with DDP
   precision: auto # bf16 where the hardware has it; 32 gives the papers' arithmetic

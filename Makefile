@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+PEER := .venv-peer
+# Each test process gets one core: with more, they only wait for each other.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
+
+.PHONY: setup demo test test-slow lint bench
+
+setup: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --editable '.[dev]'
+	touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/python train.py -m sweep=demo data=demo recipe=demo output=runs/demo
+	$(BIN)/openwater report runs=runs/demo
+
+test: $(INSTALLED)
+	$(PYTEST)
+
+# Every sweep, the notebooks, more faults and more exports.
+test-slow: $(INSTALLED)
+	$(PYTEST) -m slow
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(INSTALLED) $(PEER)/.installed
+	$(BIN)/python -m benchmarks --peer $(PEER)/bin/python $(ARGS)
+
+# Ultralytics is AGPL, so it stays out of our environment. It borrows our libraries, so both sides run the same torch.
+$(PEER)/.installed: | $(INSTALLED)
+	$(PYTHON) -m venv $(PEER)
+	$(BIN)/python -c "import site; print(site.getsitepackages()[0])" \
+		> "$$($(PEER)/bin/python -c 'import site; print(site.getsitepackages()[0])')/borrowed.pth"
+	$(PEER)/bin/python -m pip install ultralytics-opencv-headless==8.4.190 onnxslim
+	touch $@

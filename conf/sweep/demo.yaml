@@ -1,0 +1,6 @@
+title: Three necks on generated scenes
+baseline: IMFFNet
+rows:
+  - {label: IMFFNet, experiment: yolo11n_imffnet}
+  - {label: CSFCN, experiment: yolo11n_csfcn}
+  - {label: Slim-neck, experiment: yolo11n_slimneck}
