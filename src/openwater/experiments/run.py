@@ -3,7 +3,6 @@
 import logging
 import traceback
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ from openwater.building import build
 from openwater.data.batches import EvaluationBatches, TrainingBatches
 from openwater.data.cache import cached
 from openwater.errors import OpenwaterError
-from openwater.evaluation.thresholds import recall_curves, recall_table, thresholds_of
 from openwater.experiments.folders import RunFolder, lock_for
 from openwater.experiments.jobs import Job
 from openwater.experiments.results import record_scores, write_result
@@ -24,6 +22,7 @@ from openwater.experiments.tracking import Tracker, tracked
 from openwater.files import write_file
 from openwater.hardware import choose_device, device_name, occupying, usable_cores
 from openwater.inference.batched import BATCH_SIZE, detect_split
+from openwater.inference.calibration import calibrated
 from openwater.inference.weights import BEST_WEIGHTS, save_weights
 from openwater.models.build import build_detector
 from openwater.models.detector import Detector
@@ -140,9 +139,7 @@ def _conclude(job: Job, training: Training, device: torch.device) -> dict[str, A
 
     def store(name: str) -> list[Detections]:
         detections = detect_split(model, split, training.data.val.samples, job.card)
-        curves = recall_curves(split, detections)
-        card = replace(job.card, thresholds=thresholds_of(curves), recall_thresholds=recall_table(curves))
-        save_weights(folder / name, model.state_dict(), card)
+        save_weights(folder / name, model.state_dict(), calibrated(job.card, split, detections))
         return detections
 
     store(LAST_WEIGHTS)

@@ -81,7 +81,7 @@ class DetectionData(LightningDataModule):
             num_workers=workers,
             pin_memory=self.trainer.strategy.root_device.type == "cuda",
             worker_init_fn=_start_worker,
-            generator=torch.Generator(),  # or starting a loader would draw from the stream that drop-path uses
+            generator=torch.Generator(),  # or starting a loader would shift the draws of drop-path
         )
 
 

@@ -26,13 +26,14 @@ class TimmBackbone(nn.Module):
         if ":" in name or not timm.is_model(name):
             raise OpenwaterError(f"timm has no model {name}. {suggest(name, timm.list_models())}")
         try:
-            self.body: Any = timm.create_model(name, pretrained=pretrained, features_only=True)
+            body: Any = timm.create_model(name, pretrained=pretrained, features_only=True)
         except Exception as error:  # timm and the hub client raise many kinds
             raise OpenwaterError(f"timm cannot provide {name} as a backbone: {error}") from error
 
-        strides, widths = self.body.feature_info.reduction(), self.body.feature_info.channels()
+        self.body = body
+        strides, widths = body.feature_info.reduction(), body.feature_info.channels()
         self.positions = {level: strides.index(2**level) for level in range(1, 6) if 2**level in strides}
-        if not {3, 4, 5} <= set(self.positions) or getattr(self.body, "output_fmt", "NCHW") != "NCHW":
+        if not {3, 4, 5} <= set(self.positions) or getattr(body, "output_fmt", "NCHW") != "NCHW":
             raise OpenwaterError(
                 f"{name} cannot be a backbone: that takes channels-first maps at strides 8, 16 and 32 "
                 f"for any input size, and its strides are {strides}."
@@ -42,7 +43,7 @@ class TimmBackbone(nn.Module):
         self.pooling = nn.Sequential(ConvNorm(self.channels[5], narrowed), pooling(narrowed))
         self.channels[5] = narrowed
         for statistic in ("mean", "std"):
-            self.register_buffer(statistic, torch.tensor(self.body.pretrained_cfg[statistic]).view(3, 1, 1))
+            self.register_buffer(statistic, torch.tensor(body.pretrained_cfg[statistic]).view(3, 1, 1))
 
     def forward(self, images: Tensor) -> Pyramid:
         maps = self.body((images - self.mean) / self.std)
