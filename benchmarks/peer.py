@@ -1,0 +1,112 @@
+"""Ultralytics' side, run in its own environment and through its documented interface alone."""
+
+import os
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import cv2
+import torch
+from ultralytics import YOLO
+
+from benchmarks.timing import LATENCY_CALLS, LOADER_SAMPLES, MIN_SCORE, rates, serve
+
+CORES = int(os.environ["OMP_NUM_THREADS"])
+FRAME = (384, 640)  # its tightest input for a 16:9 frame
+
+
+def _trainer_settings(data: str, device: str) -> dict[str, Any]:
+    """The papers' recipe after its warm-up, with the peer's fastest settings for it."""
+    recipe = {"batch": 8, "nbs": 64, "imgsz": 640, "optimizer": "SGD", "warmup_epochs": 0, "close_mosaic": 0}
+    speed = {"cache": "ram", "workers": CORES, "deterministic": False, "plots": False, "val": False}
+    return (
+        recipe
+        | speed
+        | {"data": f"{data}/data.yaml", "device": device, "pretrained": False, "project": str(Path.cwd())}
+    )
+
+
+def train(data: str, device: str, precision: str, epochs: int, channels_last: bool) -> dict[str, Any]:
+    model, marks = YOLO("yolo11n.yaml"), []
+
+    def mark(trainer: Any) -> None:
+        torch.set_num_threads(CORES)  # as shipped, it takes one
+        marks.append(time.time())
+
+    model.add_callback("on_train_epoch_start", mark)
+    model.train(
+        **_trainer_settings(data, device), epochs=epochs, amp=precision != "fp32", channels_last=channels_last
+    )
+    return {"epoch_starts": marks}
+
+
+def loader(data: str) -> list[float]:
+    model, measured = YOLO("yolo11n.yaml"), []
+
+    def measure(trainer: Any) -> None:
+        torch.set_num_threads(1)
+        cv2.setNumThreads(1)
+        samples = trainer.train_loader.dataset
+        measured.extend(rates(lambda: (samples[n % len(samples)] for n in range(LOADER_SAMPLES))))
+        raise InterruptedError
+
+    model.add_callback("on_train_start", measure)
+    try:
+        model.train(**_trainer_settings(data, "cpu"), epochs=2)
+    except InterruptedError:
+        return measured
+    raise RuntimeError("The peer never started training.")
+
+
+def adopt(layers: str, classes: list[str], weights: str) -> None:
+    """Gives the peer's YOLO11n our trained weights, so that both sides have the same boxes to suppress."""
+    model = YOLO("yolo11n.yaml")
+    network = type(model.model)("yolo11n.yaml", nc=len(classes), verbose=False).eval()
+    network.names = dict(enumerate(classes))
+    waiting = defaultdict(list)
+    for state in torch.load(layers):
+        waiting[state["weight"].shape, len(state)].append(state)
+
+    def take(layer: torch.nn.Module, inputs: Any) -> None:
+        if states := waiting[layer.weight.shape, len(layer.state_dict())]:
+            layer.load_state_dict(states.pop(0))
+
+    leaves = [
+        layer for layer in network.modules() if isinstance(layer, torch.nn.Conv2d | torch.nn.BatchNorm2d)
+    ]
+    hooks = [layer.register_forward_pre_hook(take) for layer in leaves]
+    network(torch.zeros(1, 3, 64, 64))
+    for hook in hooks:
+        hook.remove()
+    # Its later releases dropped this activation, which the papers' network has.
+    next(layer for layer in network.modules() if type(layer).__name__ == "SPPF").cv1.act = torch.nn.SiLU()
+    model.model = network
+    model.ckpt = {}
+    model.save(weights)
+
+
+def export(weights: str, runtime: str) -> str:
+    return str(YOLO(weights).export(format=runtime, imgsz=FRAME))
+
+
+def predict(model: str, source: str, device: str, batch: int) -> dict[str, Any]:
+    detector, counts = YOLO(model, task="detect"), []
+    detector.add_callback("on_predict_start", lambda _: torch.set_num_threads(CORES))
+
+    def work() -> list[int]:
+        options = {"imgsz": FRAME, "conf": MIN_SCORE, "device": device, "batch": batch, "verbose": False}
+        counts[:] = [len(result.boxes) for result in detector.predict(source, stream=True, **options)]
+        return counts
+
+    return {"rates": rates(work), "detections": sum(counts)}
+
+
+def latency(model: str, source: str, device: str) -> list[float]:
+    detector, image = YOLO(model), cv2.imread(source)
+    options = {"imgsz": FRAME, "conf": MIN_SCORE, "device": device, "verbose": False}
+    return rates(lambda: (detector.predict(image, **options) for _ in range(LATENCY_CALLS)))
+
+
+if __name__ == "__main__":
+    serve(train, loader, adopt, export, predict, latency)
