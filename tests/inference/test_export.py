@@ -17,6 +17,7 @@ import openwater
 from openwater.data.letterbox import as_input
 from openwater.errors import OpenwaterError
 from openwater.experiments.configs import Configs
+from openwater.inference import openvino_export
 from openwater.inference.runtimes import open_runtime
 from openwater.inference.weights import ModelCard, save_weights
 from openwater.models.build import PARTS
@@ -211,6 +212,14 @@ def test_every_part_exports_for_any_batch_and_size(choices, tmp_path):
     exported_boxes, exported_scores = open_runtime(tmp_path / "model.onnx")(images)
     torch.testing.assert_close(exported_boxes, boxes, rtol=0, atol=0.02)
     torch.testing.assert_close(exported_scores, scores, rtol=0.01, atol=1e-6)
+
+    pytest.importorskip("openvino")
+    graph = onnx.load(tmp_path / "model.onnx")  # tracing again, as the command would, takes long
+    metadata = {entry.key: entry.value for entry in graph.metadata_props}
+    openvino_export.save(openvino_export.from_onnx(graph), metadata, tmp_path / "model.xml")
+    converted_boxes, converted_scores = open_runtime(tmp_path / "model.xml")(images)
+    torch.testing.assert_close(converted_boxes, boxes, rtol=0, atol=0.02)
+    torch.testing.assert_close(converted_scores, scores, rtol=0.01, atol=1e-6)
 
 
 @pytest.mark.slow

@@ -7,9 +7,11 @@ import psutil
 import pytest
 from inference import spots
 from inference.spots import command
+from rich.console import Console
 from support import result
 
 from openwater.data.images import read_image
+from openwater.inference import progress
 from openwater.inference.drawing import annotate
 from openwater.inference.recording import RecordList
 
@@ -120,12 +122,22 @@ def test_a_source_that_is_not_there(weights, tmp_path, monkeypatch, capsys, sour
     assert not list(tmp_path.iterdir())
 
 
+def test_a_terminal_gets_a_progress_bar(weights, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "console", Console(force_terminal=True, force_interactive=True, width=100))
+    video = spots.write_video(tmp_path / "[red]a.avi", moving(3))
+    assert command("predict", weights=weights, source=video, output=tmp_path / "out") == 0
+    printed = capsys.readouterr().out
+    assert "[red]a.avi" in printed
+    assert "3/3" in printed
+
+
 def test_a_tiny_object_gets_a_large_mark_and_is_not_painted_over():
     image = np.zeros((2160, 3840, 3), np.uint8)
-    drawn = annotate(image, np.array([[1000.0, 1000, 1008, 1008]]), np.array([0]), ["swimmer 0.50"])
+    boxes = np.array([[1000.0, 1000, 1008, 1008], [1000, 1070, 1008, 1078]])  # one under the other's caption
+    drawn = annotate(image, boxes, np.array([0, 0]), ["swimmer 0.50"] * 2)
     assert not image.any()
     assert not drawn[1000:1008, 1000:1008].any()
-    assert np.ptp(np.flatnonzero(drawn[1004].any(1))) > 3840 / 50
+    assert np.ptp(np.flatnonzero(drawn[1074].any(1))) > 3840 / 50
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ class RecallCurve:
         else:
             point = np.searchsorted(self.hits, min(_round_up(recall * self.objects), self.most_hits))
         # Halfway to the next score, so that an export's rounding does not lose the last hit.
-        below = self.scores[point + 1] if point + 1 < len(self.scores) else 0
+        below = self.scores[point + 1] if point + 1 < len(self.scores) else 0.99 * self.scores[point]
         return float(self.scores[point] + below) / 2
 
     def at(self, threshold: float) -> dict[str, float | None]:

@@ -18,6 +18,7 @@ def annotate(image: np.ndarray, boxes: np.ndarray, labels: np.ndarray, captions:
     longer = max(image.shape[:2])
     line = max(round(longer / 960), 1)
     marks = list(zip(boxes, labels, captions, strict=True))
+    small = []
     for box, label, caption in reversed(marks):  # the best end up on top
         colour = COLOURS[label % len(COLOURS)]
         left, top = (np.floor(box[:2]).astype(int) - line).tolist()
@@ -26,10 +27,13 @@ def annotate(image: np.ndarray, boxes: np.ndarray, labels: np.ndarray, captions:
         is_small = max(right - left, bottom - top) < 1.4 * radius
         cv2.rectangle(canvas, (left, top), (right, bottom), colour, 1 if is_small else line)
         if is_small:
+            small.append(np.s_[max(top + 1, 0) : bottom, max(left + 1, 0) : right])
             x, y = (left + right) // 2, (top + bottom) // 2
             cv2.circle(canvas, (x, y), radius, colour, line, cv2.LINE_AA)
             left, top, bottom = x - radius, y - radius, y + radius
         _write(canvas, caption, left, (top - line, bottom + line), colour)
+    for region in small:  # in a group of swimmers, one's caption would hide the next
+        canvas[region] = image[region]
     return canvas
 
 
