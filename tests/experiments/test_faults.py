@@ -2,17 +2,19 @@
 
 import os
 import random
-import resource
 import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 import torch
 from support import TINY, outcome, result, run_folders, train, trained
+
+resource = pytest.importorskip("resource", reason="needs POSIX signals and limits")
 
 RUN = [
     "model=mfef",
@@ -61,8 +63,10 @@ def start(tmp_path):
 
     yield start
     for process in started:
-        process.kill()
-        process.communicate()
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        process.stdout.close()
 
 
 def read_until(process, text):

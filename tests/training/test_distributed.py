@@ -29,18 +29,10 @@ def test_two_processes_give_one_process_s_gradient(tmp_path):
 @pytest.mark.slow
 def test_two_processes_score_as_one_does_also_in_a_sweep(tmp_path):
     """`last_metrics` come from the ranks' validation, and `metrics` from the same weights in one process."""
-    learning = [
-        "data.limit=40",
-        "data.object_scale=8",
-        "recipe=demo",
-        "epochs=6",
-        "batch_size=4",
-        "trainer.check_val_every_n_epoch=6",
-    ]
-    assert train(tmp_path, *learning, "trainer.accelerator=cpu", "trainer.devices=2", "-m", "seed=0,1") == 0
-    results = [result(folder) for folder in run_folders(tmp_path)]
-    assert len(results) == 2
-    for found in results:
-        assert found["metrics"]["AP50"] > 0
-        for name in ("AP", "AP50", "AR100"):
-            assert found["last_metrics"][name] == pytest.approx(found["metrics"][name], rel=1e-3)
+    learning = ["data=demo", "data.limit=40", "recipe=demo", "image_size=160", "recipe.images_per_update=4"]
+    together = ["trainer.accelerator=cpu", "trainer.devices=2", "trainer.check_val_every_n_epoch=12"]
+    assert train(tmp_path, *learning, *together, "-m", "epochs=1,12") == 0
+    _, longer = sorted(map(result, run_folders(tmp_path)), key=lambda found: found["best_epoch"])
+    assert longer["metrics"]["AP50"] > 0
+    for name in ("AP", "AP50", "AR100"):
+        assert longer["last_metrics"][name] == pytest.approx(longer["metrics"][name], rel=1e-3)

@@ -1,6 +1,7 @@
 """Feeds Lightning one accumulation window at a time."""
 
 import signal
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
 from openwater.data.batches import Batch, EvaluationBatch, EvaluationBatches, TrainingBatches
+from openwater.processes import end_with_parent
 from openwater.training.recipe import SGDRecipe
 
 
@@ -80,6 +82,8 @@ class DetectionData(LightningDataModule):
             sampler=keys,
             num_workers=workers,
             pin_memory=self.trainer.strategy.root_device.type == "cuda",
+            # A sweep's job would otherwise pass on its own way of starting, and import everything again.
+            multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
             worker_init_fn=_start_worker,
             generator=torch.Generator(),  # or starting a loader would shift the draws of drop-path
         )
@@ -97,5 +101,6 @@ class _Epoch:
 
 
 def _start_worker(number: int) -> None:
+    end_with_parent()
     cv2.setNumThreads(1)  # a spawned worker inherits nothing
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the training process decides what Ctrl-C means
