@@ -1,6 +1,5 @@
-"""Choosing a device and a precision, and getting the most from the host."""
+"""Choosing a device and a precision, and knowing who else is using the device."""
 
-import ctypes
 import os
 import platform
 import shutil
@@ -69,15 +68,6 @@ def device_name(device: torch.device) -> str:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def keep_freed_memory() -> None:
-    """glibc gives large blocks back at once, so every step would fault its activations in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, -1)
 
 
 @contextmanager

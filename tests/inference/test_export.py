@@ -240,3 +240,22 @@ def test_fp16_keeps_boxes_in_fp32_and_the_example_suppresses_as_we_do(tmp_path):
     assert len(theirs) == len(ours) > 10
     for name, box in zip(ours.names, ours.boxes, strict=True):
         assert any(one["class"] == name and np.allclose(one["box"], box, atol=0.01) for one in theirs)
+
+
+@pytest.mark.parametrize("kind", ["weights", "onnx", "openvino"])
+def test_frames_side_by_side_give_what_each_gives_alone(kind, weights, exported, tmp_path):
+    if kind == "openvino":
+        assert export(weights=weights, format="openvino", output=tmp_path) == 0
+    images = [spots.scene((256, 144), (10 * n, 20, 10 * n + 20, 40)) for n in range(12)]
+    threads = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        predictor = openwater.load(
+            {"weights": weights, "onnx": exported}.get(kind, tmp_path), trust=[spots.__name__]
+        )
+        together, alone = predictor(images), [predictor(image) for image in images]
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(threads)
+    assert [found.records() for found in together] == [found.records() for found in alone]
+    assert [found.boxes[0, 0] for found in together] == pytest.approx(range(0, 120, 10))

@@ -20,6 +20,7 @@ from filelock import FileLock
 from openwater.data.images import fitted_size
 from openwater.data.samples import DecodedSamples, Sample, Samples
 from openwater.files import PARTIAL_SUFFIX, atomic_writer, cache_root
+from openwater.memory import keep_freed_frames
 
 log = logging.getLogger(__name__)
 
@@ -162,6 +163,7 @@ def _build(source: DecodedSamples, table: Path, budget: float) -> bool:
         return False
 
     log.info(f"Decoding {what} into the cache: {size / 1e9:.2f} GB in {_folder()}")
+    keep_freed_frames()
     shapes, boxes, labels = [], [], []
     with (
         atomic_writer(table.with_suffix(".pixels")) as file,

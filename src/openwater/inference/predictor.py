@@ -19,7 +19,7 @@ from openwater.evaluation.metrics import detections_to_keep
 from openwater.evaluation.thresholds import DEFAULT_THRESHOLD, check_fraction, look_up
 from openwater.inference import feeds
 from openwater.inference.drawing import annotate
-from openwater.inference.prefetch import ahead
+from openwater.inference.prefetch import ahead, side_by_side
 from openwater.inference.runtimes import Runtime, open_runtime
 from openwater.inference.sources import Picture, Source, Video, find_sources
 from openwater.inference.weights import ModelCard
@@ -158,17 +158,22 @@ class Predictor:
         return Fitted(picture, *fit_for(self.runtime, picture.image))
 
     def _in_batches(self, pictures: Iterable[Fitted]) -> Iterator[Prediction]:
+        run = side_by_side if self.runtime.device.type == "cpu" else map
+        for predictions in run(self._predict, self._batches(pictures)):
+            yield from predictions
+
+    def _batches(self, pictures: Iterable[Fitted]) -> Iterator[list[Fitted]]:
         batch: list[Fitted] = []
         try:
             for fitted in pictures:
                 batch.append(fitted)
                 if len(batch) == self.batch_size:
                     full, batch = batch, []
-                    yield from self._predict(full)
+                    yield full
         except OpenwaterError:  # what was read before the damage still counts
-            yield from self._predict(batch)
+            yield batch
             raise
-        yield from self._predict(batch)
+        yield batch
 
     @torch.inference_mode()
     def _predict(self, batch: Sequence[Fitted]) -> list[Prediction]:

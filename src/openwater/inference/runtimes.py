@@ -1,5 +1,6 @@
 """Weights, ONNX files and OpenVINO models behind one call: letterboxed bytes → boxes and scores."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from functools import cache, lru_cache
@@ -17,6 +18,7 @@ from openwater.hardware import PRECISIONS, choose_device, device_name
 from openwater.inference.extras import require
 from openwater.inference.metadata import INPUT, OUTPUTS, ExportCard
 from openwater.inference.weights import BEST_WEIGHTS, METADATA_KEY, ModelCard, load_weights, vetted
+from openwater.memory import keep_freed_frames
 from openwater.models.contract import Head
 from openwater.models.detector import Detector
 
@@ -35,7 +37,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def __call__(self, images: Tensor) -> Outputs:
-        """As `Network`."""
+        """As `Network`. On a CPU, several threads may call it at once, each within torch's thread count."""
 
     @property
     def batch_size(self) -> int:
@@ -103,21 +105,26 @@ class OnnxRuntime(ExportedRuntime):
             raise OpenwaterError("To run ONNX on a GPU, install onnxruntime-gpu in place of onnxruntime.")
         if on_gpu:
             self.device = choose_device("gpu")
+        self.path, self.graph, self.provider = path, path.read_bytes(), provider
+        self._session = cache(self._open)
+        metadata = self._session(torch.get_num_threads()).get_modelmeta().custom_metadata_map
+        super().__init__(ExportCard.from_metadata(metadata, path), "ONNX Runtime", trust)
+
+    def __call__(self, images: Tensor) -> Outputs:
+        boxes, scores = self._session(torch.get_num_threads()).run(OUTPUTS, {INPUT: images.cpu().numpy()})
+        return torch.from_numpy(boxes), torch.from_numpy(scores)
+
+    def _open(self, threads: int) -> Any:
+        onnxruntime = require("onnxruntime")
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # errors arrive as exceptions
-        options.intra_op_num_threads = torch.get_num_threads()
+        options.intra_op_num_threads = threads
         # Threads that spin between calls would take the cores that decode the next frame.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
-            self.session = onnxruntime.InferenceSession(path, options, [provider])
+            return onnxruntime.InferenceSession(self.graph, options, [self.provider])
         except Exception as error:  # its own kinds share no narrower base
-            raise OpenwaterError(f"ONNX Runtime cannot load {path}: {error}") from error
-        export = ExportCard.from_metadata(self.session.get_modelmeta().custom_metadata_map, path)
-        super().__init__(export, "ONNX Runtime", trust)
-
-    def __call__(self, images: Tensor) -> Outputs:
-        boxes, scores = self.session.run(OUTPUTS, {INPUT: images.cpu().numpy()})
-        return torch.from_numpy(boxes), torch.from_numpy(scores)
+            raise OpenwaterError(f"ONNX Runtime cannot load {self.path}: {error}") from error
 
 
 class OpenVinoRuntime(ExportedRuntime):
@@ -134,18 +141,27 @@ class OpenVinoRuntime(ExportedRuntime):
             self.model.get_rt_info([METADATA_KEY]).value if self.model.has_rt_info([METADATA_KEY]) else {}
         )
         super().__init__(ExportCard.from_metadata(stored, path), "OpenVINO", trust)
-        self._compiled = lru_cache(SHAPES_KEPT)(self._compile)
+        self.threads, self._compiled = torch.get_num_threads(), lru_cache(SHAPES_KEPT)(self._compile)
+        self._request = lru_cache(SHAPES_KEPT * self.threads)(  # one for each calling thread
+            lambda shape, callers, _: self._compiled(shape, callers).create_infer_request()
+        )
 
     def __call__(self, images: Tensor) -> Outputs:
-        results = [self._compiled(image.shape)(image.numpy()) for image in images.split(1)]
+        callers = max(self.threads // torch.get_num_threads(), 1)
+        request = self._request(images[:1].shape, callers, threading.get_ident())
+        results = [request.infer(image.numpy()) for image in images.split(1)]
         boxes, scores = (torch.cat([torch.from_numpy(one[name]) for one in results]) for name in OUTPUTS)
         return boxes, scores
 
-    def _compile(self, shape: torch.Size) -> Any:
+    def _compile(self, shape: torch.Size, callers: int) -> Any:
         model = self.model.clone()
         model.reshape(list(shape))
         # Left to itself it computes in bf16 where it can, which misplaces small boxes.
-        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": torch.get_num_threads()}
+        settings = {
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": self.threads,
+            "NUM_STREAMS": callers,
+        }
         return openvino_core().compile_model(model, "CPU", settings)
 
 
@@ -178,6 +194,7 @@ def open_runtime(
     """Exported models run on the CPU unless `device` says otherwise."""
     file, trust = model_file(path), [trust] if isinstance(trust, str) else trust
     suffix = file.suffix.lower()
+    keep_freed_frames()
     if suffix not in (".onnx", ".xml"):
         return TorchRuntime(*load_weights(file, trust), choose_device(device), precision, cuda_graph)
     if precision or cuda_graph:

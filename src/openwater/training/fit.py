@@ -16,7 +16,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import LambdaCallback
 
 from openwater.errors import OpenwaterError, suggest
-from openwater.hardware import keep_freed_memory
+from openwater.memory import keep_freed_memory
 from openwater.training import distributed
 from openwater.training.checkpoints import CHECKPOINT, AtomicCheckpointIO, SaveEveryEpoch
 from openwater.training.datamodule import DetectionData
