@@ -1,5 +1,6 @@
 """The one exception that is shown to users without a traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -14,3 +15,8 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     if nearest := get_close_matches(name, names, n=3):
         return f"Did you mean {' or '.join(nearest)}?"
     return f"Choose from: {', '.join(names)}."
+
+
+def without_credentials(text: str) -> str:
+    """Each URL cut down to its scheme and host: a stream's password or token may be anywhere else in it."""
+    return re.sub(r"(\w+://)(?:\S*@)?([^\s/?#]*)\S*", r"\1\2", text)

@@ -33,6 +33,7 @@ ROOT = Path(__file__).parents[2]
         ("trainer.profilr=simple", "Did you mean profiler"),
         ("trainer.precision=16", "auto, 32 or bf16"),
         ("image_size=100", "such as 96 or 128"),
+        ("neck=cgafusion", "at least 128"),
         ("epochs=ten", "whole number"),
         ("recipe.lr=fast", "recipe.lr is a number"),
         ("epochs", "key=value"),
@@ -89,3 +90,13 @@ assert not {{"torch", "numpy", "hydra", "cv2", "pandas"}} & set(sys.modules)
 def test_train_py_is_the_train_command():
     finished = subprocess.run([sys.executable, ROOT / "train.py", "nek=pan"], capture_output=True, text=True)
     assert (finished.returncode, finished.stderr) == (1, "Error: There is no key nek. Did you mean neck?\n")
+
+
+@pytest.mark.parametrize("arguments", [["--cfg", "source=URL"], ["URL"], ["sorce=URL"]])
+def test_a_streams_credentials_are_never_shown(arguments, capsys):
+    main(
+        ["predict", *(word.replace("URL", "rtsp://pilot:secret@drone/live?key=secret") for word in arguments)]
+    )
+    shown = "".join(capsys.readouterr())
+    assert shown
+    assert "secret" not in shown

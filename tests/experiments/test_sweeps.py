@@ -19,16 +19,16 @@ import os
 from openwater.parts import PAN
 
 class Fragile(PAN):
-    \"\"\"Survives the trial before the sweep, which is at another size.\"\"\"
+    \"\"\"Survives the trial before the sweep, which only trains.\"\"\"
 
     def __init__(self, in_channels, levels, family, fault):
         super().__init__(in_channels, levels, family)
         self.fault = fault
 
     def forward(self, features):
-        if features[5].shape[-1] == 3 and self.fault == "raises":
+        if not self.training and self.fault == "raises":
             raise ValueError("a bug of mine")
-        if features[5].shape[-1] == 3 and self.fault == "dies":
+        if not self.training and self.fault == "dies":
             os.kill(os.getpid(), 9)
         return None if self.fault == "at_once" else super().forward(features)
 """

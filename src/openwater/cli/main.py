@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from openwater.errors import OpenwaterError, suggest
+from openwater.errors import OpenwaterError, suggest, without_credentials
 from openwater.processes import Interrupted, interruptible
 
 COMMANDS = {
@@ -64,9 +64,7 @@ def _run(command: str, arguments: Sequence[str]) -> None:
         metavar="DIR",
         help="a folder of your own configs; ./conf is always read",
     )
-    parser.add_argument(
-        "--cfg", nargs="?", const="job", choices=["job"], help="print every setting, and stop"
-    )
+    parser.add_argument("--cfg", action="store_true", help="print every setting, and stop")
     if command == "train":
         parser.add_argument(
             "-m", "--multirun", action="store_true", help="one job for each of several values"
@@ -83,6 +81,6 @@ def _run(command: str, arguments: Sequence[str]) -> None:
         command, options.overrides, options.config_dir, getattr(options, "multirun", False)
     )
     if options.cfg:
-        print(OmegaConf.to_yaml(invocation.config()))
+        print(without_credentials(OmegaConf.to_yaml(invocation.config())))
     else:  # `train` composes a config for each job
         module.run(invocation if command == "train" else invocation.config())

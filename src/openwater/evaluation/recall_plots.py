@@ -45,7 +45,9 @@ def _draw_precision(axes: Axes, curve: RecallCurve, threshold: float) -> None:
 def _mark(axes: Axes, x: float | None, y: float | None, threshold: float) -> None:
     if x is not None and y is not None:
         axes.plot(x, y, "o", color=MARK, clip_on=False)
-        axes.text(0.98, 0.03, f"at threshold {threshold:.3g}", color=MARK, ha="right", transform=axes.transAxes)
+        axes.text(
+            0.98, 0.03, f"at threshold {threshold:.3g}", color=MARK, ha="right", transform=axes.transAxes
+        )
 
 
 def _write(

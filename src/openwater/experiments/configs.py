@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from openwater.errors import OpenwaterError, suggest
+from openwater.errors import OpenwaterError, suggest, without_credentials
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # In a wheel the folder is inside the package, and in a checkout at the top.
@@ -31,7 +31,7 @@ def parse(override: str) -> Override:
         return OverridesParser.create().parse_override(override)
     except HydraException as error:
         raise OpenwaterError(
-            f"Cannot read the argument {override}. Settings are written key=value."
+            f"Cannot read the argument {without_credentials(override)}. Settings are written key=value."
         ) from error
 
 

@@ -39,7 +39,9 @@ def try_jobs(jobs: Sequence[Job]) -> None:
             raise OpenwaterError("cuda_graph=true needs an NVIDIA GPU.")
         try:
             build(settings["recipe"])
-            Step(initial_detector(job)[0], "fp32")(_trial_batch(job, 2, TRIAL_SIZE))
+            Step(initial_detector(job)[0], "fp32")(
+                _trial_batch(job, 2, min(settings["image_size"], TRIAL_SIZE))
+            )
         except Exception as error:  # a user's part may raise anything
             cause = error if isinstance(error, OpenwaterError) else f"{type(error).__name__}: {error}"
             raise OpenwaterError(f"{job.name} cannot be trained, so nothing was started. {cause}") from error

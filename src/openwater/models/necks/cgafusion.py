@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from openwater.errors import OpenwaterError
 from openwater.models.contract import Channels, Pyramid
 from openwater.models.family import Family
 from openwater.models.necks.pan import PAN
@@ -22,6 +23,10 @@ class ContentGuidedFusion(nn.Module):
         self.project = nn.Conv2d(channels, channels, 1)
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        if not torch.compiler.is_exporting() and min(a.shape[2:]) < 4:
+            raise OpenwaterError(
+                "CGAFusion pads by reflection, which needs a larger image_size: at least 128."
+            )
         u = a + b
         summary = torch.cat([u.mean(1, keepdim=True), u.amax(1, keepdim=True)], 1)
         t = self.channel(u.mean((2, 3), keepdim=True)) + self.spatial(summary)
