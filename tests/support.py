@@ -24,6 +24,9 @@ TINY = [
     "batch_size=2",
     "image_size=96",
     "logger=none",
+    # Wherever the tests run, so that results can be compared exactly.
+    "trainer.accelerator=cpu",
+    "trainer.precision=32",
 ]
 
 

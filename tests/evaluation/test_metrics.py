@@ -139,7 +139,7 @@ def test_predictions_are_matched_by_id_or_by_name():
     data = split([frame([], [], number=7), frame([], [], number=9)])
     by_id = record(A, 0.5, 1, 9)
     spellings = [
-        by_id | {"image_id": "9", "category_id": "2"},
+        by_id | {"image_id": "9", "category_id": 2.0},
         by_id | {"image_id": 0, "file_name": "C:\\data\\9.png"},
         by_id | {"category_id": 1, "category_name": "boat"},
     ]

@@ -33,10 +33,10 @@ def job(*overrides):
 def own_part(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    Path("own_neck.py").write_text(NECK)
+    Path("scaled_neck.py").write_text(NECK)
     Path("own_layers.py").write_text("def scaled(x):\n    return 2 * x\n")
-    yield "neck._target_=own_neck.OwnNeck"
-    for module in ("own_neck", "own_layers"):
+    yield "neck._target_=scaled_neck.OwnNeck"
+    for module in ("scaled_neck", "own_layers"):
         sys.modules.pop(module, None)
 
 
@@ -66,6 +66,8 @@ def test_each_setting_that_decides_the_result_makes_a_new_run():
 def test_the_data_counts_by_its_content_and_not_its_place(scenes):
     assert job(*scenes(lambda labels: None)).id == job().id
 
+    assert job(*scenes(lambda labels: None), "data.detection_cap=500").id != job().id
+
     def move_one_box(labels):
         labels["annotations"][0]["bbox"][2] -= 1
 
@@ -87,8 +89,8 @@ def test_the_users_code_counts_but_not_its_comments(own_part):
 
 def test_a_run_keeps_a_copy_of_the_users_parts(own_part):
     folder = trained(Path("runs"), own_part)
-    assert sorted(file.name for file in (folder / "parts").iterdir()) == ["own_layers.py", "own_neck.py"]
-    assert (folder / "parts" / "own_neck.py").read_text() == NECK
+    assert sorted(file.name for file in (folder / "parts").iterdir()) == ["own_layers.py", "scaled_neck.py"]
+    assert (folder / "parts" / "scaled_neck.py").read_text() == NECK
 
 
 def test_only_the_code_that_a_run_uses_is_watched():

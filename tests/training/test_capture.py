@@ -1,4 +1,5 @@
 import copy
+import shutil
 
 import pytest
 import torch
@@ -29,6 +30,18 @@ def test_warming_up_leaves_no_trace():
     torch.testing.assert_close(state(model), before, rtol=0, atol=0)
     assert torch.equal(torch.get_rng_state(), random_state)
     assert [p.grad.data_ptr() for p in model.parameters()] == addresses
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+def test_a_compiled_step_gives_the_plain_steps_gradients_and_statistics():
+    plain = detector("model=yolov8n", "model.width=0.125", "model.levels=[4]", "neck=pan_faster")
+    compiled = copy.deepcopy(plain)
+    for step in (Step(plain, "fp32"), Step(compiled, "fp32", compile_network=True)):
+        torch.manual_seed(0)
+        for count in (8, 3):
+            step(random_batch(count, 128))
+    torch.testing.assert_close(state(compiled), state(plain), rtol=1e-2, atol=1e-2)
 
 
 @needs_gpu

@@ -123,3 +123,12 @@ def test_a_gpu_that_torch_cannot_use_stops_with_the_fix(tmp_path, monkeypatch):
     with pytest.raises(OpenwaterError, match=r"pytorch\.org"):
         hardware.choose_device()
     assert hardware.choose_device("cpu").type == "cpu"
+
+
+def test_bf16_trains_and_stores_fp32_weights(tmp_path, capsys):
+    folder = trained(tmp_path, "model=mfef", "trainer.precision=bf16")
+    assert " in bf16" in capsys.readouterr().out
+    floating = [
+        tensor for tensor in load_file(folder / "last.safetensors").values() if tensor.is_floating_point()
+    ]
+    assert all(tensor.dtype == torch.float32 and tensor.isfinite().all() for tensor in floating)

@@ -70,6 +70,11 @@ def from_records(
     return [Detections(table[:, :4], table[:, 4], table[:, 5].long()) for table in tables]
 
 
+def _as_key(value: object) -> str:
+    """An id is the same as 7, "7" and, once it has been through an array, 7.0."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 class _Finder:
     def __init__(self, split: Split) -> None:
         self.classes = split.classes
@@ -85,7 +90,7 @@ class _Finder:
             if (name := str(record["category_name"])) not in self.classes:
                 raise ValueError(f"there is no class {name}. {suggest(name, self.classes)}")
             return self.classes.index(name)
-        if (key := str(record["category_id"])) not in self.by_category_id:
+        if (key := _as_key(record["category_id"])) not in self.by_category_id:
             known = ", ".join(
                 f"{key} {name}" for key, name in zip(self.by_category_id, self.classes, strict=True)
             )
@@ -95,8 +100,8 @@ class _Finder:
         return self.by_category_id[key]
 
     def frame(self, record: Record) -> int:
-        if "file_name" not in record and str(record["image_id"]) in self.by_id:
-            return self.by_id[str(record["image_id"])]
+        if "file_name" not in record and _as_key(record["image_id"]) in self.by_id:
+            return self.by_id[_as_key(record["image_id"])]
         given = record["file_name"] if "file_name" in record else record["image_id"]
         if not isinstance(given, str):
             raise ValueError(f"there is no image with id {given}. Is it the right split, without data.limit?")

@@ -15,7 +15,10 @@ from openwater.building import locate, targets
 LIBRARIES = {"openwater", "torch", "torchvision", "timm", "albumentations"}
 # Whatever the config names, these decide a run's weights too.
 ALWAYS_USED = [
-    *(f"openwater.data.{name}" for name in ("augmentation", "batches", "images", "mosaic", "samples")),
+    *(
+        f"openwater.data.{name}"
+        for name in ("augmentation", "batches", "extra_transforms", "images", "mosaic", "samples")
+    ),
     *(f"openwater.training.{name}" for name in ("ema", "module", "step")),
     "openwater.models.build",
 ]

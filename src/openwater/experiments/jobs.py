@@ -99,7 +99,7 @@ class JobMaker:
             log.info(f"{dataset.name}: {counts} images of {', '.join(dataset.classes)}")
             for note in dataset.notes:
                 log.warning(note)
-            self.datasets[key] = dataset, [split_identity(split) for split in splits]
+            self.datasets[key] = dataset, [*map(split_identity, splits), str(dataset.detection_cap)]
         return self.datasets[key]
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -68,9 +69,7 @@ def run_sweep(request: Request) -> None:
         )
         raise OpenwaterError(f"{len(failed)} of {len(jobs)} runs did not finish:{''.join(reasons)}")
     where = RunFolder.of(first).path if len(jobs) == 1 else first.output
-    log.info(
-        f"Results are in {where}\nFor the full report, run `openwater report` with runs= set to that folder."
-    )
+    log.info(f"Results are in {where}\nFor the full report: openwater report {shlex.quote(f'runs={where}')}")
 
 
 def _unfinished(jobs: Sequence[Job]) -> list[Job]:
