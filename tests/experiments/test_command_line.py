@@ -34,6 +34,8 @@ ROOT = Path(__file__).parents[2]
         ("trainer.precision=16", "auto, 32 or bf16"),
         ("image_size=100", "such as 96 or 128"),
         ("neck=cgafusion", "at least 128"),
+        ("hydra.run.dir=here", "Runs go to output="),
+        ("cuda_graph=true", "needs an NVIDIA GPU"),
         ("epochs=ten", "whole number"),
         ("recipe.lr=fast", "recipe.lr is a number"),
         ("epochs", "key=value"),

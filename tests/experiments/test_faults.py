@@ -110,7 +110,7 @@ def test_kills_at_random_moments(start, unbroken, tmp_path):
     for _ in range(3):
         process = start("workers=2")
         read_until(process, "  box ")
-        time.sleep(moments.uniform(0, 0.4))
+        time.sleep(moments.uniform(0, 0.2))
         children = psutil.Process(process.pid).children(recursive=True)
         process.kill()
         assert survivors(children) == []

@@ -46,6 +46,10 @@ class Request:
 
 def expand(configs: Configs, overrides: Sequence[str], multirun: bool) -> Request:
     launcher = [override for override in overrides if _key(override).startswith("hydra")]
+    if launcher and "hydra/launcher" not in map(_key, launcher):
+        raise OpenwaterError(
+            f"{_key(launcher[0])} has no effect without hydra/launcher=. Runs go to output=."
+        )
     # As in Hydra, the last of two overrides of one key wins.
     axes = {_key(override): _values(override, multirun) for override in overrides if override not in launcher}
     sweeps = [name for value in axes.pop("sweep", []) if (name := value.partition("=")[2]) != "null"]

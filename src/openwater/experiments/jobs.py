@@ -61,9 +61,7 @@ class JobMaker:
         self.datasets: dict[str, tuple[Dataset, list[str]]] = {}
 
     def __call__(self, config: JobConfig) -> Job:
-        settings: dict[str, Any] = config.settings | {
-            "trainer": self._with_precision(config.settings["trainer"])
-        }
+        settings: dict[str, Any] = config.settings | {"trainer": self._with_precision(config.settings)}
         dataset, data_identity = self._dataset(settings["data"])
         dataset.check_output(Path(settings["output"]))
         inputs: dict[str, Any] = {"data": data_identity}
@@ -78,12 +76,15 @@ class JobMaker:
         run_id = digest([settings_id, settings["seed"]])
         return Job(_name(config), run_id, settings_id, self.group, config, settings, dataset, users_files)
 
-    def _with_precision(self, trainer: dict[str, Any]) -> dict[str, Any]:
+    def _with_precision(self, settings: dict[str, Any]) -> dict[str, Any]:
+        trainer = settings["trainer"]
         if self.runs_elsewhere and trainer["precision"] == "auto":
             raise OpenwaterError(
                 "The cluster's hardware cannot be seen from here: set trainer.precision to bf16 or 32."
             )
         device = choose_device("cpu" if self.runs_elsewhere else trainer["accelerator"])
+        if settings["cuda_graph"] and device.type != "cuda" and not self.runs_elsewhere:
+            raise OpenwaterError("cuda_graph=true needs an NVIDIA GPU.")
         return trainer | {"precision": choose_precision(trainer["precision"], device)}
 
     def _dataset(self, config: dict[str, Any]) -> tuple[Dataset, list[str]]:

@@ -35,8 +35,6 @@ def try_jobs(jobs: Sequence[Job]) -> None:
         settings = job.settings
         check_trainer_keys(list(settings["trainer"]))
         check_logger(settings["logger"])
-        if settings["cuda_graph"] and choose_device(settings["trainer"]["accelerator"]).type != "cuda":
-            raise OpenwaterError("cuda_graph=true needs an NVIDIA GPU.")
         try:
             build(settings["recipe"])
             Step(initial_detector(job)[0], "fp32")(

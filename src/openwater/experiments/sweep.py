@@ -102,7 +102,7 @@ def _write_manifest(planned: PlannedTable, output: Path) -> None:
 
 
 def _train(jobs: Sequence[Job], request: Request) -> None:
-    if jobs and any(item.startswith("hydra/launcher=") for item in request.launcher_overrides):
+    if jobs and request.launcher_overrides:
         run_through_hydra(jobs, request.configs, request.launcher_overrides)
     else:
         run_locally(jobs)
@@ -115,7 +115,8 @@ def _time_the_untimed(jobs: Sequence[Job]) -> None:
         result = folder.result
         if not folder.is_finished or result["profile"]["fps"]:
             continue
-        device = choose_device(job.settings["trainer"]["accelerator"])
+        # The machine that submitted a cluster's jobs may have no GPU.
+        device = choose_device("cpu" if job.settings["trainer"]["accelerator"] == "cpu" else "auto")
         is_same_kind = (
             device_name(device).partition(" (")[0] == result["training"]["device"].partition(" (")[0]
         )
