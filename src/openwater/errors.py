@@ -20,3 +20,11 @@ def suggest(name: str, valid: Iterable[str]) -> str:
 def without_credentials(text: str) -> str:
     """Each URL cut down to its scheme and host: a stream's password or token may be anywhere else in it."""
     return re.sub(r"(\w+://)(?:\S*@)?([^\s/?#]*)\S*", r"\1\2", text)
+
+
+def check_format(source: object, found: int, newest: int) -> None:
+    """Refuses a stored file that a later openwater wrote."""
+    if found > newest:
+        raise OpenwaterError(
+            f"{source} has format {found}, and this openwater reads up to {newest}. Upgrade it."
+        )

@@ -7,13 +7,17 @@ from openwater.boxes import Detections
 from openwater.errors import OpenwaterError
 from openwater.evaluation.thresholds import (
     DEFAULT_THRESHOLD,
-    choose_thresholds,
     look_up,
     recall_curves,
     recall_table,
+    thresholds_of,
 )
 
 OBJECT, ELSEWHERE = [10, 10, 30, 30], [100, 100, 120, 120]
+
+
+def choose_thresholds(data, detections, recall=None):
+    return thresholds_of(recall_curves(data, detections), recall)
 
 
 def case(hits, false_alarms, objects):

@@ -15,19 +15,22 @@ from openwater.errors import OpenwaterError, suggest
 Record = dict[str, Any]  # image_id, category_id, bbox as [x, y, width, height], score
 
 
+def coco_box(box: Sequence[float]) -> list[float]:
+    left, top, right, bottom = box
+    return [round(value, 3) for value in (left, top, right - left, bottom - top)]
+
+
 def to_records(split: Split, detections: Sequence[Detections]) -> list[Record]:
     """With the data set's own ids, as a submission needs them."""
     return [
         {
             "image_id": frame.id,
             "category_id": split.category_ids[label],
-            "bbox": [round(value, 3) for value in (left, top, right - left, bottom - top)],
+            "bbox": coco_box(box),
             "score": round(score, 7),
         }
         for frame, found in zip(split.frames, detections, strict=True)
-        for (left, top, right, bottom), score, label in zip(
-            *(values.tolist() for values in found), strict=True
-        )
+        for box, score, label in zip(*(values.tolist() for values in found), strict=True)
     ]
 
 

@@ -71,14 +71,8 @@ def recall_curves(split: Split, detections: Sequence[Detections]) -> dict[str, R
     return curves
 
 
-def choose_thresholds(
-    split: Split, detections: Sequence[Detections], recall: float | None = None
-) -> dict[str, float]:
-    """For each class, the threshold of the best F2 score, or the one that reaches `recall`."""
-    return thresholds_of(recall_curves(split, detections), recall)
-
-
 def thresholds_of(curves: Mapping[str, RecallCurve], recall: float | None = None) -> dict[str, float]:
+    """For each class, the threshold of the best F2 score, or the one that reaches `recall`."""
     if recall is not None:
         _warn_if_short({name: own.most_hits / max(own.objects, 1) for name, own in curves.items()}, recall)
     return {name: own.threshold(recall) for name, own in curves.items()}

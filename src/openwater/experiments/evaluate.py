@@ -27,7 +27,8 @@ from openwater.experiments.outputs import (
     staged,
 )
 from openwater.experiments.profile import model_profile, open_model
-from openwater.experiments.results import LABELS, PREDICTIONS, record_scores, write_result
+from openwater.experiments.result_file import LABELS, PREDICTIONS
+from openwater.experiments.results import record_scores, write_result
 from openwater.files import write_file
 from openwater.hardware import has_device_to_itself
 from openwater.inference.calibration import calibrated

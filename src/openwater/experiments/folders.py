@@ -12,7 +12,7 @@ from filelock import FileLock
 from openwater.errors import OpenwaterError
 from openwater.experiments.code import our_code
 from openwater.experiments.jobs import Job
-from openwater.experiments.results import RESULT, read_result
+from openwater.experiments.result_file import RESULT, read_result
 from openwater.files import PARTIAL_SUFFIX, write_file, write_json
 from openwater.training.checkpoints import CHECKPOINT, HISTORY
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from openwater.errors import OpenwaterError
-from openwater.experiments.results import RESULT, read_result
+from openwater.experiments.result_file import RESULT, read_result
 from openwater.files import PARTIAL_SUFFIX
 
 OUTPUTS = Path("outputs")  # for whatever is not a row of a report

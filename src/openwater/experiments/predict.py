@@ -13,7 +13,8 @@ from typing import Any
 from openwater.errors import OpenwaterError
 from openwater.experiments.outputs import OUTPUTS, check_free, output_folder
 from openwater.experiments.profile import open_model
-from openwater.experiments.results import PREDICTIONS, write_result
+from openwater.experiments.result_file import PREDICTIONS
+from openwater.experiments.results import write_result
 from openwater.experiments.settings import check_number
 from openwater.files import atomic_writer
 from openwater.inference.predictor import Prediction, Predictor, settle_thresholds

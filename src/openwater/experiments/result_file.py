@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from openwater.errors import OpenwaterError
+from openwater.errors import OpenwaterError, check_format
 
 FORMAT = 1
 RESULT = "result.json"
@@ -22,8 +22,5 @@ def read_record(path: Path) -> dict[str, Any]:
         record = dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:
         raise OpenwaterError(f"Cannot read {path}: {error}") from error
-    if record.get("format", FORMAT) > FORMAT:
-        raise OpenwaterError(
-            f"{path} has format {record['format']}, and this openwater reads up to {FORMAT}. Upgrade it."
-        )
+    check_format(path, record.get("format", FORMAT), FORMAT)
     return record

@@ -12,20 +12,8 @@ from openwater.boxes import Detections
 from openwater.data.index import Dataset, Frame, Split
 from openwater.evaluation.metrics import score
 from openwater.evaluation.predictions import from_records, to_records
-from openwater.experiments.result_file import FORMAT, LABELS, PREDICTIONS, RESULT, read_result
+from openwater.experiments.result_file import FORMAT, LABELS, PREDICTIONS, RESULT
 from openwater.files import write_json
-
-__all__ = [
-    "FORMAT",
-    "LABELS",
-    "PREDICTIONS",
-    "RESULT",
-    "read_labels",
-    "read_result",
-    "record_scores",
-    "write_labels",
-    "write_result",
-]
 
 
 def write_result(folder: Path, result: dict[str, Any]) -> None:

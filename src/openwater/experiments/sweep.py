@@ -16,7 +16,8 @@ from openwater.experiments.folders import RunFolder, lock_for
 from openwater.experiments.identity import digest
 from openwater.experiments.jobs import Job, JobMaker
 from openwater.experiments.launch import run_locally, run_through_hydra
-from openwater.experiments.results import FORMAT, write_result
+from openwater.experiments.result_file import FORMAT
+from openwater.experiments.results import write_result
 from openwater.experiments.summary import HEADINGS, print_summary, summary_row
 from openwater.experiments.tables import Table
 from openwater.experiments.tracking import tracked

@@ -16,6 +16,7 @@ from openwater.data.images import fit, read_image
 from openwater.data.letterbox import letterbox, padded_size, restore
 from openwater.errors import OpenwaterError, suggest
 from openwater.evaluation.metrics import detections_to_keep
+from openwater.evaluation.predictions import coco_box
 from openwater.evaluation.thresholds import DEFAULT_THRESHOLD, check_fraction, look_up
 from openwater.inference import feeds
 from openwater.inference.drawing import annotate
@@ -57,11 +58,6 @@ class Prediction:
         """A copy of the picture with the detections drawn on it."""
         captions = [f"{name} {score:.2f}" for name, score in zip(self.names, self.scores, strict=True)]
         return annotate(self.picture.image, self.boxes, self.labels, captions)
-
-
-def coco_box(box: Sequence[float]) -> list[float]:
-    left, top, right, bottom = box
-    return [round(value, 3) for value in (left, top, right - left, bottom - top)]
 
 
 class Fitted(NamedTuple):

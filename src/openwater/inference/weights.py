@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from openwater import parts
-from openwater.errors import OpenwaterError
+from openwater.errors import OpenwaterError, check_format
 from openwater.files import write_file
 from openwater.models.build import Architecture, build_detector
 from openwater.models.detector import Detector
@@ -36,10 +36,7 @@ class ModelCard:
     @classmethod
     def from_json(cls, text: str, source: Path) -> "ModelCard":
         fields = json.loads(text)
-        if (found := fields.pop("format")) > FORMAT:
-            raise OpenwaterError(
-                f"{source} has format {found}, and this openwater reads up to {FORMAT}. Upgrade it."
-            )
+        check_format(source, fields.pop("format"), FORMAT)
         return cls(**fields | {"classes": tuple(fields["classes"])})
 
 

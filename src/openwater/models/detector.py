@@ -5,7 +5,6 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from openwater.boxes import Detections
 from openwater.models.contract import Head
 
 
@@ -21,9 +20,6 @@ class Detector(nn.Module):
     def forward(self, images: Tensor) -> Any:
         """The head's outputs, for its `loss` or its `decode`."""
         return self.head(self.neck(self.backbone(images)))
-
-    def detect(self, images: Tensor, min_score: float = 0.001, limit: int = 300) -> list[Detections]:
-        return self.head.select(*self.head.decode(self(images)), min_score, limit)
 
 
 def fuse(detector: Detector) -> Detector:

@@ -10,7 +10,7 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from openwater.errors import OpenwaterError
+from openwater.errors import OpenwaterError, check_format
 from openwater.files import write_file
 from openwater.inference.weights import BEST_WEIGHTS, save_weights
 from openwater.training.module import DetectionModule
@@ -37,10 +37,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         checkpoint = torch.load(path, "cpu", weights_only=True)
     except Exception as error:  # a damaged archive or pickle raises many kinds
         raise OpenwaterError(f"{path} is damaged. Delete it to train this run from the start.") from error
-    if checkpoint["format"] > FORMAT:
-        raise OpenwaterError(
-            f"{path} has format {checkpoint['format']}, and this openwater reads up to {FORMAT}. Upgrade it."
-        )
+    check_format(path, checkpoint["format"], FORMAT)
     return checkpoint
 
 
