@@ -7,6 +7,7 @@ from lightning.fabric.utilities import move_data_to_device
 from support import detector
 
 from openwater.training.fast_path import StepOptions, window_step
+from openwater.training.step import Step
 
 
 def small_model(*overrides):
@@ -23,7 +24,7 @@ def state(model):
 def assert_like_plain(model, make_step, windows, tolerance=1e-3, precision="fp32", between=lambda _: None):
     """In losses, gradients, statistics and the random numbers left. `make_step` gives a window's step."""
     outcomes, device = [], next(model.parameters()).device
-    for own, make in ((copy.deepcopy(model), stepping(precision=precision)), (model, make_step)):
+    for own, make in ((copy.deepcopy(model), plain(precision)), (model, make_step)):
         torch.manual_seed(0)
         step, losses = make(own), []
         for window in windows:
@@ -38,3 +39,7 @@ def assert_like_plain(model, make_step, windows, tolerance=1e-3, precision="fp32
 
 def stepping(**options):
     return lambda model: window_step(model, StepOptions(**options))
+
+
+def plain(precision):
+    return lambda model: lambda batches: [Step(model, precision)(batch) for batch in batches]

@@ -9,6 +9,7 @@ import torch.distributed as dist
 
 from openwater.data.batches import Batch
 from openwater.models.detector import Detector
+from openwater.training.avx2 import PlanarGradientStep, planar_gradients_repay
 from openwater.training.capture import CapturedStep, Recorder
 from openwater.training.compilation import CompiledStep, repays
 from openwater.training.stacking import stacked, unstacked
@@ -54,6 +55,8 @@ def window_step(detector: Detector, options: StepOptions) -> WindowStep:
     step: AnyStep = stacking or Step(detector, options.precision)
     if repays(device, options.images_left // ranks) if options.compile == "auto" else options.compile:
         step = CompiledStep(step, dimensions=5 if stacking else 4)
+    elif planar_gradients_repay(device, options.precision):
+        step = PlanarGradientStep(step)
     if options.cuda_graph:
         step = CapturedStep(step, Recorder())
 
