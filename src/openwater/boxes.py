@@ -42,6 +42,18 @@ def centres(boxes: Tensor) -> Tensor:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
+def around(middles: Tensor, sides: Tensor) -> Tensor:
+    return torch.cat([middles - sides / 2, middles + sides / 2], -1)
+
+
+def contains(boxes: Tensor, points: Tensor) -> Tensor:
+    return ((boxes[..., :2] < points) & (points < boxes[..., 2:])).all(-1)
+
+
+def enclosing_sizes(a: Tensor, b: Tensor) -> Tensor:
+    return torch.maximum(a[..., 2:], b[..., 2:]) - torch.minimum(a[..., :2], b[..., :2])
+
+
 def area(boxes: Tensor) -> Tensor:
     width, height = sizes(boxes).unbind(-1)
     return width * height
@@ -61,8 +73,7 @@ def iou(a: Tensor, b: Tensor) -> Tensor:
 def complete_iou(a: Tensor, b: Tensor) -> Tensor:
     """IoU − ρ²/c² − αv (Zheng et al., 2020), with α constant in the gradient."""
     overlap = iou(a, b)
-    enclosing = torch.maximum(a[..., 2:], b[..., 2:]) - torch.minimum(a[..., :2], b[..., :2])
-    distance = (centres(a) - centres(b)).square().sum(-1) / (enclosing.square().sum(-1) + EPSILON)
+    distance = (centres(a) - centres(b)).square().sum(-1) / (enclosing_sizes(a, b).square().sum(-1) + EPSILON)
     v = 4 / math.pi**2 * (_aspect_angle(a) - _aspect_angle(b)).square()
     alpha = (v / (1 - overlap + v + EPSILON)).detach()
     return overlap - distance - alpha * v

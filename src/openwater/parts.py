@@ -39,13 +39,13 @@ from openwater.models.heads.tood import ToodHead
 from openwater.models.heads.varifocal import VarifocalHead
 from openwater.models.heads.yolo import YoloHead
 from openwater.models.heads.yolox import YoloxHead
-from openwater.models.losses.assigner import TaskAlignedAssigner, TinyObjectAssigner
+from openwater.models.losses.assigner import PlainIoUAssigner, TaskAlignedAssigner, TinyObjectAssigner
 from openwater.models.losses.box import CIoULoss, WassersteinLoss
 from openwater.models.losses.ghm import GHMBoxLoss, GHMClassLoss
 from openwater.models.losses.matching import ATSSAssigner, MaxIoUAssigner
 from openwater.models.losses.regression import BalancedL1Loss, GIoULoss
 from openwater.models.losses.sampling import BalancedSampler, Sampler
-from openwater.models.losses.wise_iou import PlainIoUAssigner, WiseIoULoss
+from openwater.models.losses.wise_iou import WiseIoULoss
 from openwater.models.necks.afpn import AFPN, C2fBlock, ResidualStack
 from openwater.models.necks.balanced import BalancedPyramid
 from openwater.models.necks.cgafusion import CGAFusionNeck

@@ -35,9 +35,7 @@ class Progress:
     """What a checkpoint holds beside the weights and the optimiser."""
 
     history: list[dict[str, float | None]] = field(default_factory=list)  # a row per finished epoch
-    seconds: list[float] = field(
-        default_factory=list
-    )  # of training in each; apart, so that histories compare
+    seconds: list[float] = field(default_factory=list)  # of each epoch; apart, so that histories compare
     best_epoch: int = 0
     best_fitness: float = -1.0
     best_state: dict[str, Tensor] = field(default_factory=dict)

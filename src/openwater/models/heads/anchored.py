@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from openwater.boxes import Detections, Targets, centres, complete_iou, sizes
+from openwater.boxes import Targets, around, centres, complete_iou, sizes
 from openwater.errors import OpenwaterError
 from openwater.models.blocks.implicit import ImplicitPredictor
 from openwater.models.blocks.rep import RepConv
-from openwater.models.contract import Channels, Head, Pyramid
-from openwater.models.heads.nms import suppress
-from openwater.models.losses.anchors import Grid, anchor_points, covered
+from openwater.models.contract import Channels, Pyramid
+from openwater.models.heads.nms import SuppressingHead
+from openwater.models.losses.anchors import Grid, anchor_points, ignored_points
 from openwater.models.losses.simota import class_cross_entropy, match_pool
 
 MOST_RATIO = 4.0  # between a side of an object and that of its anchor: all that (2σ)² can reach
@@ -25,7 +25,7 @@ class AnchoredOutputs(NamedTuple):
     grids: list[Grid]
 
 
-class AnchoredHead(Head):
+class AnchoredHead(SuppressingHead):
     """For each level from the finest, `anchors` has [width, height] pairs and `balance` a weight."""
 
     anchors: Tensor
@@ -78,9 +78,6 @@ class AnchoredHead(Head):
             scores.append(own_scores.flatten(1, 2))
         return torch.cat(boxes, 1), torch.cat(scores, 1)
 
-    def select(self, boxes: Tensor, scores: Tensor, min_score: float, limit: int) -> list[Detections]:
-        return [suppress(*image, min_score, limit, self.nms_iou) for image in zip(boxes, scores, strict=True)]
-
     def class_parameters(self) -> list[nn.Parameter]:
         return [one for branch in self.branches for one in branch.get_submodule("1.classes").parameters()]
 
@@ -99,10 +96,11 @@ class AnchoredHead(Head):
         overlap = complete_iou(boxes, truth)
         # An anchor that several nominations make a positive takes its best overlap. −1 marks the others.
         wanted = overlap.detach().clamp(min=0).masked_fill(~is_positive, -1)
-        regions = targets.boxes * (targets.labels < 0)[..., None]
         objectness = [
             weight
-            * _objectness_loss(level[..., 4].float(), places[:, n], wanted[:, n], covered(regions, [grid]))
+            * _objectness_loss(
+                level[..., 4].float(), places[:, n], wanted[:, n], ignored_points(targets, [grid])
+            )
             for n, (level, grid, weight) in enumerate(zip(*outputs, self.balance, strict=True))
         ]
         finest = outputs.grids[0]
@@ -129,8 +127,7 @@ def _checked(anchors: Sequence[Sequence[Sequence[float]]]) -> Tensor:
 def _decoded(logits: Tensor, points: Tensor, stride: int, anchors: Tensor) -> tuple[Tensor, Tensor]:
     values = logits.sigmoid()
     centre = points + (2 * values[..., :2] - 1) * stride
-    half = (2 * values[..., 2:4]).square() * anchors / 2
-    return torch.cat([centre - half, centre + half], -1), values[..., 4:5] * values[..., 5:]
+    return around(centre, (2 * values[..., 2:4]).square() * anchors), values[..., 4:5] * values[..., 5:]
 
 
 def _pool(logits: Tensor, grid: Grid, anchors: Tensor, targets: Targets) -> list[Tensor]:

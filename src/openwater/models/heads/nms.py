@@ -5,8 +5,21 @@ from torch import Tensor
 from torchvision.ops import batched_nms
 
 from openwater.boxes import Detections
+from openwater.models.contract import Head
 
 MAX_CANDIDATES = 30_000
+
+
+class SuppressingHead(Head):
+    """Of two boxes of a class that overlap by more than `nms_iou`, the better one stays. At 1, both do."""
+
+    nms_iou: float
+
+    def select(self, boxes: Tensor, scores: Tensor, min_score: float, limit: int) -> list[Detections]:
+        images = zip(boxes, scores, strict=True)
+        if self.nms_iou >= 1:
+            return [best_pairs(*image, min_score, limit) for image in images]
+        return [suppress(*image, min_score, limit, self.nms_iou) for image in images]
 
 
 def suppress(boxes: Tensor, scores: Tensor, min_score: float, limit: int, max_overlap: float) -> Detections:

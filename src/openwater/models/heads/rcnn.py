@@ -56,9 +56,8 @@ class RegionNetwork(nn.Module):
     def forward(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
         x = self.layers(pooled)
         deltas = F.linear(x, self.delta_weight.flatten(0, 1), self.delta_bias.flatten())
-        return torch.cat([self.classes(x), self.background(x)], 1).float(), deltas.unflatten(
-            1, (-1, 4)
-        ).float()
+        logits = torch.cat([self.classes(x), self.background(x)], 1)
+        return logits.float(), deltas.unflatten(1, (-1, 4)).float()
 
 
 class RCNNHead(SharedHead):

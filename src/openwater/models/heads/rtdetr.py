@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from openwater.boxes import Detections, Targets, centres, sizes
+from openwater.boxes import Targets, centres, sizes
 from openwater.errors import OpenwaterError
 from openwater.extras import require
-from openwater.models.contract import Channels, Head, Pyramid
-from openwater.models.heads.nms import suppress
+from openwater.models.contract import Channels, Pyramid
+from openwater.models.heads.nms import SuppressingHead
 from openwater.models.heads.shared import RARE, per_anchor, precision_of
 from openwater.models.losses.anchors import Grid, anchor_points
 from openwater.models.losses.set_prediction import best_matching, corners, listed_objects, set_losses
@@ -49,7 +49,7 @@ class Units(NamedTuple):
         return boxes * self.length + self.origin
 
 
-class RTDetrHead(Head):
+class RTDetrHead(SuppressingHead):
     """`forward` selects the queries. The decoder runs in `decode`, and with noised objects too in `loss`."""
 
     trained_side: Tensor
@@ -132,9 +132,6 @@ class RTDetrHead(Head):
     def decode(self, outputs: QueryOutputs) -> tuple[Tensor, Tensor]:
         boxes, logits = self.run_decoder(outputs, outputs.queries, outputs.box_logits)[-1]
         return corners(self.units(outputs.grids).to_pixels(boxes)), logits.sigmoid()
-
-    def select(self, boxes: Tensor, scores: Tensor, min_score: float, limit: int) -> list[Detections]:
-        return [suppress(*image, min_score, limit, self.nms_iou) for image in zip(boxes, scores, strict=True)]
 
     def class_parameters(self) -> list[nn.Parameter]:
         return [*self.classes.parameters(), self.label_embeddings]

@@ -8,16 +8,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from openwater.boxes import Detections
-from openwater.models.contract import Channels, Head, Pyramid
-from openwater.models.heads.nms import suppress
+from openwater.models.contract import Channels, Pyramid
+from openwater.models.heads.nms import SuppressingHead
 from openwater.models.losses.anchors import Grid
 
 RARE = -math.log(99)  # the logit of 1%, where class scores start so that the background does not swamp them
 MAX_EXPONENT = 10.0  # keeps distances, and areas made of them, finite
 
 
-class SharedHead(Head):
+class SharedHead(SuppressingHead):
     """Works at the finest level's width. A level of another width gets a 1×1 convolution first."""
 
     def __init__(self, in_channels: Channels, nms_iou: float) -> None:
@@ -32,9 +31,6 @@ class SharedHead(Head):
     def adapt(self, features: Pyramid) -> tuple[list[Tensor], list[Grid]]:
         maps = [adapter(features[level]) for level, adapter in zip(self.levels, self.adapters, strict=True)]
         return maps, [Grid(2**level, *features[level].shape[2:]) for level in self.levels]
-
-    def select(self, boxes: Tensor, scores: Tensor, min_score: float, limit: int) -> list[Detections]:
-        return [suppress(*image, min_score, limit, self.nms_iou) for image in zip(boxes, scores, strict=True)]
 
 
 def head_conv(

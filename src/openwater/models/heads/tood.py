@@ -20,12 +20,11 @@ from openwater.models.heads.shared import (
     per_anchor,
     sample_at,
 )
-from openwater.models.losses.anchors import Grid, anchor_points
-from openwater.models.losses.assigner import TaskAlignedAssigner
-from openwater.models.losses.matching import ATSSAssigner, Matches, ignored_points, strongest_claims
+from openwater.models.losses.anchors import Grid, anchor_points, ignored_points
+from openwater.models.losses.assigner import PlainIoUAssigner, TaskAlignedAssigner
+from openwater.models.losses.matching import ATSSAssigner, Matches, strongest_claims
 from openwater.models.losses.quality import quality_focal_loss
 from openwater.models.losses.regression import GIoULoss, weighted_mean
-from openwater.models.losses.wise_iou import PlainIoUAssigner
 
 Losses = dict[str, Tensor]
 
@@ -137,9 +136,7 @@ class ToodHead(SharedHead):
         anchors, quality, is_positive = self.assigner(boxes, logits, grids, targets)
         owners = strongest_claims(anchors, is_positive.float(), boxes.shape[1])
         matches = Matches.of(owners, ignored_points(targets, grids), targets)
-        alignment = quality.new_zeros(owners.shape).scatter_add(
-            1, anchors.flatten(1), quality.flatten(1)
-        )  # t̂
+        alignment = quality.new_zeros(owners.shape).scatter_add(1, anchors.flatten(1), quality.flatten(1))
         focal = quality_focal_loss(logits, alignment[..., None] * matches.one_hot(logits.shape[2]))
         return self._terms(boxes, matches, alignment, focal, alignment.sum())
 

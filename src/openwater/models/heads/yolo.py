@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from openwater.boxes import Detections, Targets
+from openwater.boxes import Targets
 from openwater.errors import OpenwaterError
 from openwater.models.blocks.conv import ConvNorm, SeparableConv, named_activation
-from openwater.models.contract import Channels, Head, Pyramid
-from openwater.models.heads.nms import best_pairs, suppress
+from openwater.models.contract import Channels, Pyramid
+from openwater.models.heads.nms import SuppressingHead
 from openwater.models.heads.shared import per_anchor
-from openwater.models.losses.anchors import Grid, anchor_points, covered
+from openwater.models.losses.anchors import Grid, anchor_points, ignored_points
 from openwater.models.losses.assigner import TaskAlignedAssigner
 from openwater.models.losses.box import CIoULoss, distribution_focal_loss
 
@@ -38,7 +38,7 @@ class _Map(NamedTuple):
         return x if len(self.channels) == x.shape[1] else x[:, self.channels.start : self.channels.stop]
 
 
-class YoloHead(Head):
+class YoloHead(SuppressingHead):
     """`separable` gives YOLO11's lighter class branch. An `nms_iou` of 1 suppresses nothing.
 
     `finest_parts` cuts the finest level's channels, in these proportions, into maps with their own branches.
@@ -97,11 +97,6 @@ class YoloHead(Head):
         points, strides = anchor_points(outputs.grids, outputs.sides.device)
         return _boxes(outputs.sides.float(), points, strides), outputs.classes.float().sigmoid()
 
-    def select(self, boxes: Tensor, scores: Tensor, min_score: float, limit: int) -> list[Detections]:
-        if self.nms_iou >= 1:
-            return [best_pairs(*image, min_score, limit) for image in zip(boxes, scores, strict=True)]
-        return [suppress(*image, min_score, limit, self.nms_iou) for image in zip(boxes, scores, strict=True)]
-
     def class_parameters(self) -> list[nn.Parameter]:
         return [
             parameter for branch in self.class_branches for parameter in [*branch.children()][-1].parameters()
@@ -115,7 +110,7 @@ class YoloHead(Head):
         total = quality.sum().clamp(min=1)
 
         # Cross-entropy against a target q is softplus(x) − q·x, and q is 0 except at positives.
-        is_ignored = covered(targets.boxes * (targets.labels < 0)[..., None], outputs.grids)
+        is_ignored = ignored_points(targets, outputs.grids)
         positives = torch.zeros_like(logits[..., 0]).scatter_add(
             1, anchors.flatten(1), is_positive.flatten(1).float()
         )

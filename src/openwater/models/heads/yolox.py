@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from openwater.boxes import Detections, Targets, centres, iou, sizes
+from openwater.boxes import Detections, Targets, around, centres, iou, sizes
 from openwater.models.blocks.conv import ConvNorm
-from openwater.models.contract import Channels, Head, Pyramid
-from openwater.models.heads.nms import suppress
+from openwater.models.contract import Channels, Pyramid
+from openwater.models.heads.nms import SuppressingHead
 from openwater.models.heads.shared import MAX_EXPONENT, RARE, per_anchor
-from openwater.models.losses.anchors import Grid, anchor_points, covered
+from openwater.models.losses.anchors import Grid, anchor_points, ignored_points
 from openwater.models.losses.simota import class_cross_entropy, match_points
 
 
@@ -40,7 +40,7 @@ class _Level(nn.Module):
         return torch.cat([self.box_and_objectness(self.box_tower(x)), self.classes(self.class_tower(x))], 1)
 
 
-class YoloxHead(Head):
+class YoloxHead(SuppressingHead):
     """As wide as its finest input. An L1 loss on the raw boxes joins in for the last `l1_epochs`."""
 
     l1_gain: Tensor
@@ -75,17 +75,13 @@ class YoloxHead(Head):
         points, strides = anchor_points(outputs.grids, outputs.boxes.device)
         offsets, log_sizes = outputs.boxes.float().chunk(2, 2)
         centre = points + (offsets - 0.5) * strides
-        half = log_sizes.clamp(max=MAX_EXPONENT).exp() * strides / 2
         scores = outputs.objectness.float().sigmoid()[..., None] * outputs.classes.float().sigmoid()
-        return torch.cat([centre - half, centre + half], 2), scores
+        return around(centre, log_sizes.clamp(max=MAX_EXPONENT).exp() * strides), scores
 
     def select(self, boxes: Tensor, scores: Tensor, min_score: float, limit: int) -> list[Detections]:
         """Each cell offers only its best class."""
         best, labels = scores.max(2, keepdim=True)
-        offered = torch.zeros_like(scores).scatter(2, labels, best)
-        return [
-            suppress(*image, min_score, limit, self.nms_iou) for image in zip(boxes, offered, strict=True)
-        ]
+        return super().select(boxes, torch.zeros_like(scores).scatter(2, labels, best), min_score, limit)
 
     def class_parameters(self) -> list[nn.Parameter]:
         return [one for branch in self.branches for one in branch.get_submodule("classes").parameters()]
@@ -94,7 +90,7 @@ class YoloxHead(Head):
         boxes, scores = self.decode(outputs)
         points, strides = anchor_points(outputs.grids, boxes.device)
         is_positive, truth, labels, overlap = match_points(boxes, scores, points, strides, targets)
-        is_counted = is_positive | ~covered(targets.boxes * (targets.labels < 0)[..., None], outputs.grids)
+        is_counted = is_positive | ~ignored_points(targets, outputs.grids)
 
         objectness = F.binary_cross_entropy_with_logits(
             outputs.objectness.float(), is_positive.float(), reduction="none"

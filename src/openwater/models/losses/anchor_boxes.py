@@ -7,14 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from openwater.boxes import centres, sizes
+from openwater.boxes import around, centres, sizes
 from openwater.models.losses.anchors import Grid, anchor_points
 
 MAX_GROWTH = math.log(1000 / 16)  # keeps the exponential of an untrained output finite
-
-
-def around(middles: Tensor, sides: Tensor) -> Tensor:
-    return torch.cat([middles - sides / 2, middles + sides / 2], -1)
 
 
 class AnchorShapes(NamedTuple):

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from openwater.boxes import Targets
+
 
 class Grid(NamedTuple):
     stride: int
@@ -29,8 +31,9 @@ def anchor_points(grids: Sequence[Grid], device: torch.device) -> tuple[Tensor, 
     return torch.cat(points), torch.cat(strides)
 
 
-def covered(regions: Tensor, grids: Sequence[Grid]) -> Tensor:
-    """Which anchors (B, A) lie inside any of the regions (B, M, 4)."""
+def ignored_points(targets: Targets, grids: Sequence[Grid]) -> Tensor:
+    """Which anchors (B, A) lie in an ignore region."""
+    regions = targets.boxes * (targets.labels < 0)[..., None]
     left, top, right, bottom = regions[..., None].unbind(2)
     masks = []
     for grid in grids:
@@ -74,9 +77,7 @@ def inside_pairs(boxes: Tensor, grids: Sequence[Grid], capacity: int) -> tuple[T
             torch.stack([width * height, width, corner, torch.full_like(width, grid.columns)], 1)
         )
         offset += grid.rows * grid.columns
-    counts, widths, corners, pitches = (
-        torch.stack(rectangles, 1).flatten(0, 1).unbind(1)
-    )  # (N · levels,) each
+    counts, widths, corners, pitches = torch.stack(rectangles, 1).flatten(0, 1).unbind(1)  # (N · levels,)
 
     ends = counts.cumsum(0)
     place = torch.arange(capacity, device=boxes.device)

@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
-from openwater.boxes import Targets, centres, complete_iou, sizes, wasserstein_similarity
+from openwater.boxes import Targets, around, centres, complete_iou, iou, sizes, wasserstein_similarity
 from openwater.models.losses.anchors import Grid, inside_pairs
 
 
@@ -32,9 +32,8 @@ class TaskAlignedAssigner:
     score_power: float = 0.5
     overlap_power: float = 6.0
     min_side: float = 0.0
-    least_alignment: ClassVar[float] = (
-        1e-9  # an object whose best candidate is below this fades from the loss
-    )
+    # An object whose best candidate is below this fades from the loss.
+    least_alignment: ClassVar[float] = 1e-9
 
     @torch.no_grad()
     def __call__(self, boxes: Tensor, logits: Tensor, grids: Sequence[Grid], targets: Targets) -> Assignment:
@@ -76,10 +75,7 @@ class TaskAlignedAssigner:
 
     def reach(self, boxes: Tensor, grids: Sequence[Grid]) -> Tensor:
         """The anchors inside these are the candidates. No side grows by more than `growth`."""
-        if not self.min_side:
-            return boxes
-        half = sizes(boxes).clamp(min=self.min_side) / 2
-        return torch.cat([centres(boxes) - half, centres(boxes) + half], -1)
+        return around(centres(boxes), sizes(boxes).clamp(min=self.min_side)) if self.min_side else boxes
 
     def growth(self, grids: Sequence[Grid]) -> float:
         return self.min_side
@@ -91,6 +87,13 @@ class TaskAlignedAssigner:
             math.ceil(2 * targets.footprint / grid.stride**2 + 2 * objects * (growth / grid.stride + 1) ** 2)
             for grid in grids
         )
+
+
+class PlainIoUAssigner(TaskAlignedAssigner):
+    """Ranks candidates by IoU, where YOLOv8 uses CIoU."""
+
+    def overlap(self, predicted: Tensor, objects: Tensor) -> Tensor:
+        return iou(predicted, objects)
 
 
 @dataclass

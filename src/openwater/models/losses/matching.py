@@ -12,10 +12,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from openwater.boxes import Targets, centres, iou
+from openwater.boxes import Targets, around, centres, contains, iou
 from openwater.errors import OpenwaterError
-from openwater.models.losses.anchor_boxes import AnchorShapes, around
-from openwater.models.losses.anchors import Grid, anchor_points, cells_around, covered
+from openwater.models.losses.anchor_boxes import AnchorShapes
+from openwater.models.losses.anchors import Grid, anchor_points, cells_around, ignored_points
 
 TIE = 1 - 1e-4  # overlaps this close differ only by rounding
 
@@ -41,19 +41,10 @@ class Matches(NamedTuple):
         return ((self.labels[..., None] == classes) & self.is_positive[..., None]).float()
 
 
-def ignored_points(targets: Targets, grids: Sequence[Grid]) -> Tensor:
-    """Which anchor points (B, A) lie in an ignore region."""
-    return covered(targets.boxes * (targets.labels < 0)[..., None], grids)
-
-
 def ignored_boxes(boxes: Tensor, regions: Tensor, labels: Tensor) -> Tensor:
     """Which boxes (…, N) are centred in an ignore region, as is any that lies mostly in one or matches it."""
     inside = contains(regions[..., None, :, :], centres(boxes)[..., None, :])
     return (inside & (labels < 0)[..., None, :]).any(-1)
-
-
-def contains(boxes: Tensor, points: Tensor) -> Tensor:
-    return ((boxes[..., :2] < points) & (points < boxes[..., 2:])).all(-1)
 
 
 def strongest_claims(anchors: Tensor, claims: Tensor, count: int) -> Tensor:

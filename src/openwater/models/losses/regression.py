@@ -6,10 +6,9 @@ Balanced L1: Pang et al., 2019 (arXiv 1904.02701).
 
 import math
 
-import torch
 from torch import Tensor, nn
 
-from openwater.boxes import EPSILON, area, intersection
+from openwater.boxes import EPSILON, area, enclosing_sizes, intersection
 
 
 class GIoULoss(nn.Module):
@@ -18,9 +17,8 @@ class GIoULoss(nn.Module):
     def forward(self, predicted: Tensor, target: Tensor) -> Tensor:
         shared = intersection(predicted, target)
         union = area(predicted) + area(target) - shared + EPSILON
-        low = torch.minimum(predicted[..., :2], target[..., :2])
-        high = torch.maximum(predicted[..., 2:], target[..., 2:])
-        enclosing = area(torch.cat([low, high], -1)) + EPSILON
+        width, height = enclosing_sizes(predicted, target).unbind(-1)
+        enclosing = width * height + EPSILON
         return 1 - shared / union + (enclosing - union) / enclosing
 
 

@@ -10,8 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from openwater.boxes import Targets, iou
-from openwater.models.losses.anchor_boxes import around
+from openwater.boxes import Targets, around, iou
 from openwater.models.losses.matching import Matches, ignored_boxes
 from openwater.models.losses.quality import varifocal_loss
 from openwater.models.losses.regression import GIoULoss

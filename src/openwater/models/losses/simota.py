@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from openwater.boxes import Targets, centres, iou
+from openwater.boxes import Targets, centres, contains, iou
 
 MOST_POSITIVES = 10  # per object
 IOU_WEIGHT = 3.0
@@ -34,7 +35,7 @@ def match_points(boxes: Tensor, scores: Tensor, points: Tensor, strides: Tensor,
 
     def match(boxes: Tensor, scores: Tensor, objects: Tensor, labels: Tensor) -> Matches:
         own = objects[:, :, None]
-        is_inside = ((own[..., :2] < points) & (points < own[..., 2:])).all(3)  # (B, M, A)
+        is_inside = contains(own, points)  # (B, M, A)
         is_near = ((points - centres(own)).abs() < CENTRE_RADIUS * strides).all(3)
         in_pool = ((is_inside | is_near) & (labels >= 0)[..., None]).any(1)
         return _match(boxes, scores, objects, labels, in_pool, PENALTY * ~(is_inside & is_near))
@@ -97,6 +98,4 @@ def _match(
 
 def class_cross_entropy(logits: Tensor, labels: Tensor, wanted: Tensor | float = 1) -> Tensor:
     """Binary, summed over the classes (…, K), against `wanted` at each label and 0 elsewhere."""
-    return (
-        torch.nn.functional.softplus(logits).sum(-1) - wanted * logits.gather(-1, labels[..., None])[..., 0]
-    )
+    return F.softplus(logits).sum(-1) - wanted * logits.gather(-1, labels[..., None])[..., 0]

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from openwater.boxes import EPSILON, centres, iou
-from openwater.models.losses.assigner import TaskAlignedAssigner
+from openwater.boxes import EPSILON, centres, enclosing_sizes, iou
 
 
 class WiseIoULoss(nn.Module):
@@ -27,15 +26,6 @@ class WiseIoULoss(nn.Module):
                 self.mean_error.lerp_(error.sum() / count.clamp(min=1), self.momentum * (count > 0))
             beta = error / self.mean_error
             focus = beta / self.delta * self.alpha ** (self.delta - beta)
-            hull = torch.maximum(predicted[..., 2:], target[..., 2:]) - torch.minimum(
-                predicted[..., :2], target[..., :2]
-            )
+            hull = enclosing_sizes(predicted, target)
         distance = (centres(predicted) - centres(target)).square().sum(-1) / (hull.square().sum(-1) + EPSILON)
         return focus * distance.exp() * error
-
-
-class PlainIoUAssigner(TaskAlignedAssigner):
-    """Ranks candidates by IoU, where YOLOv8 uses CIoU."""
-
-    def overlap(self, predicted: Tensor, objects: Tensor) -> Tensor:
-        return iou(predicted, objects)
