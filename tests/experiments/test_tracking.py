@@ -2,6 +2,8 @@
 
 import json
 import struct
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -83,10 +85,14 @@ def test_a_crash_is_reported_and_the_run_resumes_under_its_id(tmp_path, monkeypa
     assert [entry.path for entry in resumed["artifact"][0].manifest.contents] == ["model.safetensors"]
 
 
-@pytest.mark.slow
-def test_a_server_that_refuses_the_login_does_not_stop_training(tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def requests(monkeypatch):
+    """What reaches a server at which the user is logged in, and which refuses it all."""
+    seen = []
+
     class Refusing(BaseHTTPRequestHandler):
         def do_POST(self):
+            seen.append(self.path)
             self.send_error(401)
 
         def log_message(self, *arguments):
@@ -96,8 +102,31 @@ def test_a_server_that_refuses_the_login_does_not_stop_training(tmp_path, monkey
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("WANDB_API_KEY", "a" * 40)
-        folder = trained(tmp_path, "logger=wandb")
+        monkeypatch.delenv("WANDB_MODE", raising=False)
+        yield seen
         server.shutdown()
+
+
+@pytest.mark.parametrize("mode", ["offline", "disabled"])
+def test_a_mode_chosen_with_wandbs_own_command_is_kept(tmp_path, monkeypatch, requests, mode):
+    monkeypatch.chdir(tmp_path)
+    subprocess.run([sys.executable, "-m", "wandb", mode], check=True)
+    folder = trained(tmp_path / "runs", "logger=wandb")
+    assert not requests
+    assert len(list(folder.glob("wandb/offline-run-*"))) == (mode == "offline")
+
+
+def test_the_project_comes_from_wandbs_variable_and_is_checked(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("WANDB_PROJECT", "2027")
+    assert logged(trained(tmp_path, "logger=wandb"))["run"][0].project == "2027"
+    assert train(tmp_path / "other", "logger=wandb", "logger.project=team/sea") == 1
+    assert "allows no / in logger.project" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_server_that_refuses_the_login_does_not_stop_training(tmp_path, requests, capsys):
+    folder = trained(tmp_path, "logger=wandb")
+    assert requests
     assert "logged offline" in capsys.readouterr().out
     assert logged(folder)["exit"][0].exit_code == 0
     assert not any(b"a" * 40 in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())

@@ -1,7 +1,6 @@
 """Mirroring runs to Weights & Biases. It never prompts, never waits for ever, and uploads no file unasked."""
 
 import logging
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from openwater.processes import Interrupted
 log = logging.getLogger(__name__)
 
 MODES = ("auto", "online", "offline", "disabled")
+NOT_IN_PROJECT = "/\\#?%:"
 START_SECONDS = 30
 FINISH_SECONDS = 120
 
@@ -50,6 +50,8 @@ class Tracker:
 def check_logger(logger: dict[str, Any]) -> None:
     if logger.get("mode") not in MODES:
         raise OpenwaterError(f"logger.mode is {', '.join(MODES)}, not {logger.get('mode')}.")
+    if refused := set(str(logger.get("project"))) & set(NOT_IN_PROJECT):
+        raise OpenwaterError(f"W&B allows no {min(refused)} in logger.project.")
 
 
 @contextmanager
@@ -60,7 +62,10 @@ def tracked(logger: dict[str, Any], folder: Path, **description: Any) -> Iterato
         return
     import wandb  # slow to import, and `logger=none` needs none of it
 
-    run, status = _start(logger, folder, description), 1
+    # An explicit mode would overrule WANDB_MODE, and what `wandb offline` or `wandb disabled` has stored.
+    chosen = wandb.setup(wandb.Settings(silent=True)).settings.mode
+    mode = chosen if logger["mode"] == "auto" else logger["mode"]
+    run, status = _start(logger | {"mode": mode}, folder, description), 1
     try:
         yield Tracker(run)
         status = 0
@@ -88,14 +93,14 @@ def _start(logger: dict[str, Any], folder: Path, description: dict[str, Any]) ->
             x_save_requirements=False,
             x_disable_stats=mode != "online",
         )
-        account = {key: logger[key] for key in ("project", "entity")}
+        account: Any = {key: str(logger[key]) for key in ("project", "entity") if logger[key] is not None}
         return wandb.init(dir=folder, mode=mode, settings=settings, **account, **description, **options)
 
     folder.mkdir(parents=True, exist_ok=True)
-    mode = logger["mode"] if logger["mode"] != "auto" else os.environ.get("WANDB_MODE", "online")
+    mode = logger["mode"]
     if mode == "online":
         try:
-            if _is_logged_in():
+            if wandb.login(prompt=False, verify=False):
                 run = start(mode, resume="allow")
                 log.info(f"W&B: {run.url}")
                 return run
@@ -107,10 +112,3 @@ def _start(logger: dict[str, Any], folder: Path, description: dict[str, Any]) ->
     for earlier in folder.glob(f"wandb/offline-run-*-{description.get('id')}"):
         shutil.rmtree(earlier, ignore_errors=True)
     return start(mode)
-
-
-def _is_logged_in() -> bool:
-    import wandb
-
-    wandb.setup(wandb.Settings(silent=True))
-    return wandb.login(prompt=False, verify=False)
