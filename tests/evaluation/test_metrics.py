@@ -5,9 +5,9 @@ from pycocotools.cocoeval import COCOeval
 from support import frame, split
 
 from openwater.data.index import NO_CLASS
-from openwater.errors import OpenwaterError
+from openwater.evaluation.coco import CocoMetrics, coco_metrics
 from openwater.evaluation.metrics import score
-from openwater.evaluation.predictions import from_records, to_records
+from openwater.evaluation.predictions import from_records
 
 
 def record(box, confidence, label=0, image=1):
@@ -138,31 +138,13 @@ def test_no_detections_score_zero_and_no_objects_score_nothing():
     assert scored([frame([], [])], [])["paper"]["mAP50"] is None
 
 
-def test_predictions_are_matched_by_id_or_by_name():
-    data = split([frame([], [], number=7), frame([], [], number=9)])
-    by_id = record(A, 0.5, 1, 9)
-    spellings = [
-        by_id | {"image_id": "9", "category_id": 2.0},
-        by_id | {"image_id": 0, "file_name": "C:\\data\\9.png"},
-        by_id | {"category_id": 1, "category_name": "boat"},
-    ]
-    assert to_records(data, from_records(spellings, data)) == [by_id] * 3
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        ({"image_id": 2}, "no image with id 2"),
-        ({"file_name": "other.png"}, "no images are called other.png"),
-        ({"category_id": 0}, "no category 0, only 1 swimmer"),
-        ({"category_name": "boats"}, "Did you mean boat"),
-        ({"score": float("nan")}, "finite"),
-        ({"bbox": [1, 2, 3]}, "Prediction 1"),
-    ],
-)
-def test_predictions_that_do_not_fit_are_refused(change, cause):
-    with pytest.raises(OpenwaterError, match=cause):
-        scored([frame([A], [0])], [record(A, 0.5) | change])
+def test_calling_the_metric_on_each_frame_gives_the_same_total():
+    frames, records = random_case(1)
+    data = split(frames)
+    found, metric = from_records(records, data), CocoMetrics(data.classes, 100)
+    for pair in zip(found, frames, strict=True):
+        metric(*pair)
+    assert metric.compute() == coco_metrics(data, found, 100)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -30,17 +30,13 @@ class CocoMetrics(Metric):
     full_state_update = False
     found: list[Tensor]  # rows of class, area, score, and rank among the frame's detections of that class
     truth: list[Tensor]  # rows of class, area, and whether the region is ignored
-    pairs: list[Tensor]  # a row of `found`, a row of `truth` that it could match, and their overlap
-    found_rows: Tensor
-    truth_rows: Tensor
+    pairs: list[Tensor]  # a row of its frame's `found`, one of `truth` that it could match, and their overlap
 
     def __init__(self, classes: tuple[str, ...], cap: int) -> None:
         super().__init__(sync_on_compute=False)
         self.classes, self.caps = classes, (1, 10, cap)
         for name in ("found", "truth", "pairs"):
-            self.add_state(name, [], "cat")
-        for name in ("found_rows", "truth_rows"):
-            self.add_state(name, torch.tensor(0), "sum")
+            self.add_state(name, [])  # a table for each frame
 
     def update(self, found: Detections, frame: Frame) -> None:
         labels = found.labels.numpy()
@@ -56,18 +52,16 @@ class CocoMetrics(Metric):
 
         columns, rows = ((true_labels[:, None] == labels) & touching(regions, boxes)).nonzero()
         overlaps = _overlaps(boxes[rows], regions[columns], is_ignored[columns])
-        pairs = rows + int(self.found_rows), columns + int(self.truth_rows), overlaps
+        pairs = rows, columns, overlaps
         self.pairs.append(_table(*(column[overlaps >= IOU_THRESHOLDS[0]] for column in pairs)))
         self.found.append(_table(labels, _areas(boxes), found.scores.numpy()[kept], ranks))
         self.truth.append(_table(true_labels, _areas(regions), is_ignored))
-        self.found_rows += len(labels)
-        self.truth_rows += len(regions)
 
     def compute(self) -> dict[str, Any]:
         labels, areas, scores, ranks = dim_zero_cat(self.found).numpy().T
         true_labels, true_areas, is_ignored = dim_zero_cat(self.truth).numpy().T
         is_wanted = _by_size(true_areas) & (is_ignored == 0)[:, None]
-        near, is_matched, is_hit = _match(dim_zero_cat(self.pairs).numpy(), ranks, is_wanted, is_ignored > 0)
+        near, is_matched, is_hit = _match(self._all_pairs(), ranks, is_wanted, is_ignored > 0)
 
         # By class, and then by size and threshold or by cap and threshold.
         precision = np.full((len(self.classes), len(SIZES), len(IOU_THRESHOLDS)), np.nan)
@@ -97,6 +91,12 @@ class CocoMetrics(Metric):
             for label, name in enumerate(self.classes)
         }
         return _summary(precision, recall, self.caps) | {"per_class": per_class}
+
+    def _all_pairs(self) -> np.ndarray:
+        """With rows counted through all frames."""
+        lengths = np.array([(len(f), len(t), 0) for f, t in zip(self.found, self.truth, strict=True)])
+        starts = np.repeat(lengths.cumsum(0) - lengths, [len(own) for own in self.pairs], 0)
+        return dim_zero_cat(self.pairs).numpy() + starts
 
 
 def coco_metrics(split: Split, detections: Sequence[Detections], cap: int) -> dict[str, Any]:

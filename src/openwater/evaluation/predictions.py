@@ -1,14 +1,17 @@
 """COCO results files: ours, and those of other tools."""
 
-import json
 import math
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from openwater.boxes import Detections
+from openwater.boxes import Detections, iou, sizes
+from openwater.data.formats.records import read_json
+from openwater.data.formats.tree import folded, image_stem, path_parts, shared_depth
+from openwater.data.formats.yolo import LARGEST_FRACTION
 from openwater.data.index import Split
 from openwater.errors import OpenwaterError, suggest
 
@@ -35,10 +38,7 @@ def to_records(split: Split, detections: Sequence[Detections]) -> list[Record]:
 
 
 def read_predictions(path: Path, split: Split) -> list[Detections]:
-    try:
-        records = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise OpenwaterError(f"Cannot read the predictions in {path}: {error}") from error
+    records = read_json(path)
     if not isinstance(records, list):
         raise OpenwaterError(
             f"{path} is not a COCO results file: a list of image_id, category_id, bbox and score."
@@ -57,11 +57,7 @@ def from_records(
     rows: list[list[list[float]]] = [[] for _ in split.frames]
     for number, record in enumerate(records, 1):
         try:
-            x, y, width, height = map(float, record["bbox"])
-            row = [x, y, x + width, y + height, float(record["score"]), finder.label(record)]
-            if not math.isfinite(sum(row)) or width < 0 or height < 0:
-                raise ValueError("its numbers must be finite, and its width and height not negative")
-            rows[finder.frame(record)].append(row)
+            rows[finder.frame(record)].append([*_corners_and_score(record), finder.label(record)])
         except (KeyError, TypeError, ValueError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
             raise OpenwaterError(
@@ -71,6 +67,46 @@ def from_records(
         torch.tensor(sorted(own, key=lambda row: -row[4]), dtype=torch.float64).view(-1, 6) for own in rows
     )
     return [Detections(table[:, :4], table[:, 4], table[:, 5].long()) for table in tables]
+
+
+def _corners_and_score(record: Record) -> list[float]:
+    box, score = record["bbox"], record["score"]
+    with suppress(TypeError, ValueError, OverflowError):
+        x, y, width, height = map(float, box)
+        row = [x, y, x + width, y + height, float(score)]
+        if isinstance(box, list) and math.isfinite(sum(row)) and width >= 0 and height >= 0:
+            return row
+    raise ValueError(
+        f"its bbox is {box!r:.80} and its score {score!r:.20}. They must be finite numbers: "
+        "[left, top, width, height] with no negative size, and a probability."
+    )
+
+
+def check_units(found: Sequence[Detections], split: Split, source: Path) -> None:
+    """Stops at the usual slips of a conversion, which would be scored as a bad model."""
+    boxes, scores, _ = map(torch.cat, zip(*found, strict=True))
+    if not len(boxes):
+        return
+    if scores.min() < 0 or scores.max() > 1:
+        slip = f"scores from {scores.min():g} to {scores.max():g}. Give probabilities, from 0 to 1"
+    elif 0 < boxes.max() <= LARGEST_FRACTION:
+        slip = "boxes that are fractions of the image. Give them in its pixels"
+    elif (sizes(boxes) >= boxes[:, :2]).all() and _fits_as_corners(found, split):
+        slip = "boxes that look like two corners. Give left, top, width and height"
+    else:
+        return
+    raise OpenwaterError(f"{source} has {slip}.")
+
+
+def _fits_as_corners(found: Sequence[Detections], split: Split) -> bool:
+    """Whether far more objects are found if each width and height is read as the right and the bottom."""
+    as_given = as_corners = 0
+    for own, frame in zip(found, split.frames, strict=True):
+        objects = torch.tensor(frame.boxes)[:, None]
+        corners = torch.cat([own.boxes[:, :2], sizes(own.boxes)], 1)
+        as_given += int((iou(objects, own.boxes) > 0.5).any(1).sum())
+        as_corners += int((iou(objects, corners) > 0.5).any(1).sum())
+    return as_corners > 2 * as_given + 2
 
 
 def _as_key(value: object) -> str:
@@ -84,9 +120,12 @@ class _Finder:
         self.by_category_id = {str(key): label for label, key in enumerate(split.category_ids)}
         self.by_id = {str(frame.id): index for index, frame in enumerate(split.frames)}
         self.by_name = {frame.name: index for index, frame in enumerate(split.frames)}
-        self.by_stem: dict[str, list[int]] = {}
+        self.flights: set[str] = set()
+        self.by_stem: dict[str, list[tuple[int, list[str]]]] = {}
         for index, frame in enumerate(split.frames):
-            self.by_stem.setdefault(PurePosixPath(frame.name).stem, []).append(index)
+            stem, folders = _stem_and_folders(frame.name)
+            self.by_stem.setdefault(stem, []).append((index, folders))
+            self.flights.update(folders[:1])
 
     def label(self, record: Record) -> int:
         if "category_name" in record:
@@ -108,10 +147,21 @@ class _Finder:
         given = record["file_name"] if "file_name" in record else record["image_id"]
         if not isinstance(given, str):
             raise ValueError(f"there is no image with id {given}. Is it the right split, without data.limit?")
-        name = given.replace("\\", "/")
-        if name in self.by_name:
-            return self.by_name[name]
-        matches = self.by_stem.get(name) or self.by_stem.get(PurePosixPath(name).stem, [])
+        if given not in self.by_name:
+            self.by_name[given] = self._closest(given)
+        return self.by_name[given]
+
+    def _closest(self, given: str) -> int:
+        """Flights reuse file names, so the folders nearest the file decide among namesakes."""
+        stem, folders = _stem_and_folders(given)
+        depths = {index: shared_depth(folders, own) for index, own in self.by_stem.get(stem, [])}
+        deepest = max([*depths.values(), int(not self.flights.isdisjoint(folders[:1]))])
+        matches = [index for index, depth in depths.items() if depth == deepest]
         if len(matches) != 1:
             raise ValueError(f"{len(matches) or 'no'} images are called {given}.")
         return matches[0]
+
+
+def _stem_and_folders(name: str) -> tuple[str, list[str]]:
+    *folders, file = path_parts(name) or ("",)
+    return image_stem(file), [folded(folder) for folder in reversed(folders)]

@@ -10,7 +10,7 @@ from openwater.building import build
 from openwater.data.checks import check_images
 from openwater.data.index import Dataset, Split
 from openwater.errors import OpenwaterError, check_number
-from openwater.evaluation.predictions import read_predictions
+from openwater.evaluation.predictions import check_units, read_predictions
 from openwater.evaluation.recall_plots import FALSE_ALARMS_PLOT, PRECISION_PLOT, write_plots
 from openwater.evaluation.submission import AGNOSTIC_SUBMISSION, SUBMISSION, write_submissions
 from openwater.evaluation.thresholds import recall_curves, thresholds_of
@@ -60,6 +60,8 @@ def evaluate(settings: dict[str, Any]) -> None:
         log.warning(note)
     _check(settings, runtime, split)
     detections = None if runtime else read_predictions(file, split)
+    if detections:
+        check_units(detections, split, file)
 
     name = str(settings["name"] or name_of(file))
     model = runtime and [runtime.card.image_size, runtime.card.views.differences(), runtime.description]

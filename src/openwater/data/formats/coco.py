@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+from openwater.data.formats.finder import ImageFinder
 from openwater.data.formats.records import (
     MAX_COCO_BYTES,
     UNKNOWN_ID,
@@ -14,10 +15,11 @@ from openwater.data.formats.records import (
     enclosing,
     flagged_row,
     numbers,
+    read_json,
     read_limited,
     stated_size,
 )
-from openwater.data.formats.tree import SPLIT_WORDS, ImageFinder, Tree, path_parts, words
+from openwater.data.formats.tree import SPLIT_WORDS, Tree, path_parts, words
 from openwater.errors import OpenwaterError
 
 TINYPERSON_FILES = ("tiny_set_train.json", "tiny_set_test.json")
@@ -52,15 +54,7 @@ def read(tree: Tree, files: list[Path]) -> list[Part]:
 
 
 def _read_file(file: Path, tree: Tree, finder: ImageFinder) -> Part:
-    try:
-        labels = json.loads(read_limited(file, MAX_COCO_BYTES))
-    except json.JSONDecodeError as error:
-        raise OpenwaterError(
-            f"{file}, line {error.lineno}, column {error.colno}: the JSON is cut off or damaged "
-            f"({error.msg}). Export or download it again."
-        ) from error
-    except (ValueError, RecursionError) as error:
-        raise OpenwaterError(f"{file} is not JSON in UTF-8: {error}.") from error
+    labels = read_json(file)
     named = [SPLIT_WORDS[word] for word in words(file.stem) if word in SPLIT_WORDS]
     split = named[0] if named else tree.place(file).split
 

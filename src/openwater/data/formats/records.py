@@ -1,5 +1,6 @@
 """What every reader returns: labels as the files state them, before any repair."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -51,12 +52,24 @@ def read_limited(file: Path, limit: int = MAX_IMAGE_LABEL_BYTES) -> bytes:
     try:
         if (size := file.stat().st_size) > limit:
             raise OpenwaterError(
-                f"{file} has {size / 2**20:,.0f} MiB, and the limit for such a label file is "
+                f"{file} has {size / 2**20:,.0f} MiB, and the limit for such a file is "
                 f"{limit // 2**20:,} MiB. Divide it, or move it away if it holds no labels."
             )
         return file.read_bytes()
     except OSError as error:
         raise OpenwaterError(f"Cannot read {file}: {error.strerror or error}.") from error
+
+
+def read_json(file: Path) -> Any:
+    try:
+        return json.loads(read_limited(file, MAX_COCO_BYTES))
+    except json.JSONDecodeError as error:
+        raise OpenwaterError(
+            f"{file}, line {error.lineno}, column {error.colno}: the JSON is cut off or damaged "
+            f"({error.msg}). Export or download it again."
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise OpenwaterError(f"{file} is not JSON in UTF-8: {error}.") from error
 
 
 def read_text(file: Path) -> str:

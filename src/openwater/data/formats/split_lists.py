@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from openwater.data.formats.finder import ImageFinder
 from openwater.data.formats.records import Part, Record, read_lines
-from openwater.data.formats.tree import SPLIT_WORDS, ImageFinder, Tree
+from openwater.data.formats.tree import SPLIT_WORDS, Tree
 from openwater.errors import OpenwaterError
 
 Members = dict[str, set[Path]]  # the images that a list or a data.yaml gives to each split

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 
+from openwater.data.formats.finder import ImageFinder
 from openwater.data.formats.records import Record, Row, check_box_count, read_limited, read_lines
 from openwater.data.formats.split_lists import listed_split
-from openwater.data.formats.tree import ImageFinder, Tree, image_stem
+from openwater.data.formats.tree import Tree, image_stem
 from openwater.errors import OpenwaterError
 
 NAMES_FILES = ("classes.txt", "labels.txt", "_classes.txt", "_darknet.labels")

@@ -5,6 +5,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from openwater.data.formats.finder import ImageFinder
 from openwater.data.formats.records import (
     Part,
     Record,
@@ -18,7 +19,7 @@ from openwater.data.formats.records import (
     stated_size,
 )
 from openwater.data.formats.split_lists import into_parts
-from openwater.data.formats.tree import ImageFinder, Tree, image_stem, path_parts
+from openwater.data.formats.tree import Tree, image_stem, path_parts
 from openwater.errors import OpenwaterError
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")

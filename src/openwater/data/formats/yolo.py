@@ -6,10 +6,11 @@ from typing import Any
 
 import yaml
 
+from openwater.data.formats.finder import ImageFinder
 from openwater.data.formats.records import Part, Row, enclosing, numbered, numbers, read_lines, read_text
 from openwater.data.formats.split_lists import Members, into_parts, read_list
 from openwater.data.formats.text import NAMES_FILES, class_number, fields, read_records
-from openwater.data.formats.tree import SPLIT_WORDS, ImageFinder, Tree, path_parts, shared_depth
+from openwater.data.formats.tree import SPLIT_WORDS, Tree, path_parts, shared_depth
 from openwater.errors import OpenwaterError
 
 LARGEST_FRACTION = 2  # a box may pass the edge, but beyond this the values are pixels
