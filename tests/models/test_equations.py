@@ -16,18 +16,8 @@ from openwater.models.necks.afpn import AdaptiveFusion
 from openwater.models.necks.cgafusion import ContentGuidedFusion
 from openwater.models.necks.csfcn import ContextCalibration, SpatialCalibration
 
+pytestmark = pytest.mark.usefixtures("without_gradients")
 close = partial(torch.testing.assert_close, rtol=1e-4, atol=1e-5)
-
-
-@pytest.fixture(autouse=True)
-def without_gradients():
-    with torch.no_grad():
-        yield
-
-
-@pytest.fixture
-def x():
-    return torch.randn(2, 32, 8, 12)
 
 
 def conv(layer, x, stride=1, dilation=1, padding=None):

@@ -12,18 +12,8 @@ from openwater.models.blocks.implicit import ImplicitPredictor
 from openwater.models.blocks.snake import Snake
 from openwater.models.detector import begin_epoch
 
+pytestmark = pytest.mark.usefixtures("without_gradients")
 SLOPE = 0.3
-
-
-@pytest.fixture(autouse=True)
-def without_gradients():
-    with torch.no_grad():
-        yield
-
-
-@pytest.fixture
-def x():
-    return torch.randn(2, 32, 8, 12)
 
 
 def traced(name):
