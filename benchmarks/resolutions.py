@@ -20,7 +20,8 @@ from openwater.evaluation.profiling import median_seconds
 from openwater.evaluation.thresholds import recall_curves, thresholds_of
 from openwater.experiments.configs import Configs, plain
 from openwater.experiments.profile import untrained_model
-from openwater.inference.predictor import Predictor, adjust, settle_thresholds
+from openwater.inference.loading import adjust, settle_thresholds
+from openwater.inference.predictor import Predictor
 from openwater.inference.runtimes import Runtime, open_runtime
 from openwater.inference.scoring import detect
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from openwater.experiments.report.runs import read_runs
-    from openwater.inference.predictor import load
+    from openwater.inference.loading import load
 
 __all__ = ["load", "read_runs"]
 
@@ -17,7 +17,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 
-_MODULES = {"load": "openwater.inference.predictor", "read_runs": "openwater.experiments.report.runs"}
+_MODULES = {"load": "openwater.inference.loading", "read_runs": "openwater.experiments.report.runs"}
 
 
 def __getattr__(name: str) -> Any:

@@ -104,6 +104,15 @@ def test_an_export_runs_no_code_that_it_names_until_trusted(exported):
         openwater.load(exported)
 
 
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_onnx_runtime_may_not_take_the_cpu_for_a_gpu(exported, monkeypatch):
+    """As with onnxruntime-gpu built for another CUDA: the provider is listed, and does not start."""
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr("openwater.inference.runtimes.choose_device", lambda _: torch.device("cuda"))
+    with pytest.raises(OpenwaterError, match="cannot start CUDA"):
+        open_runtime(exported, device="gpu")
+
+
 def test_another_tools_onnx_file_is_refused(exported, tmp_path):
     model = onnx.load(exported)
     model.ClearField("metadata_props")

@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -53,13 +53,16 @@ def time_network(
 ) -> dict[str, Any]:
     """Of anything that takes (B, H, W, 3) bytes. `size` is (width, height)."""
 
+    @cache
     def seconds_per_image(batch: int) -> float:
         images = _noise(batch, size, device)
         return median_seconds(lambda: network(images), device) / batch
 
+    # A CPU gains nothing from a large batch, and takes seconds over each.
+    batch = max(inputs_at_once(size) // 4, 1) if device.type == "cpu" else inputs_at_once(size)
     return {
         "fps": 1 / seconds_per_image(1),
-        "ms_per_image": 1000 * seconds_per_image(inputs_at_once(size)) if takes_batches else None,
+        "ms_per_image": 1000 * seconds_per_image(batch) if takes_batches else None,
         "timed_on": f"{description}, {size[0]}×{size[1]}, network and box decoding",
     }
 

@@ -6,20 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from openwater.building import build
-from openwater.data.checks import check_images
 from openwater.data.images import read_image
-from openwater.data.index import Dataset
-from openwater.data.letterbox import letterbox
 from openwater.datasets import synthetic
-from openwater.errors import OpenwaterError, check_count
-from openwater.evaluation.metrics import score
+from openwater.errors import OpenwaterError
 from openwater.evaluation.network import Network
-from openwater.evaluation.profiling import time_network
-from openwater.experiments.figures import print_figures
 from openwater.experiments.identity import digest
+from openwater.experiments.int8 import calibration_data, quantize, show_change
 from openwater.experiments.outputs import (
     OUTPUTS,
     check_free,
@@ -35,19 +27,16 @@ from openwater.extras import require
 from openwater.files import write_file
 from openwater.hardware import PRECISIONS
 from openwater.inference import openvino_export
+from openwater.inference.loading import settle_thresholds
 from openwater.inference.metadata import ExportCard
 from openwater.inference.onnx_export import OPSET, to_onnx
-from openwater.inference.predictor import settle_thresholds, views_for
 from openwater.inference.runtimes import (
     ONNX_MODEL,
     OPENVINO_MODEL,
-    OpenVinoRuntime,
-    Runtime,
     TorchRuntime,
     model_file,
     open_runtime,
 )
-from openwater.inference.scoring import check_classes, detect
 from openwater.inference.verification import verify
 
 log = logging.getLogger(__name__)
@@ -56,8 +45,6 @@ FORMAT_PRECISIONS = {"onnx": ("fp32", "fp16"), "openvino": ("fp32", "fp16", "int
 FILES = {"onnx": (ONNX_MODEL,), "openvino": (OPENVINO_MODEL, "model.bin")}
 LIBRARIES = {"onnx": "onnxruntime", "openvino": "openvino"}
 PROBES = 3
-NOTABLE_LOSS = 0.015  # of a class's AP
-INT8_COLUMNS = {"fp32": ("fp32", ".3f"), "int8": ("int8", ".3f"), "change": ("Change", "+.3f")}
 
 
 def export(settings: dict[str, Any]) -> None:
@@ -67,7 +54,7 @@ def export(settings: dict[str, Any]) -> None:
     if not isinstance(original, TorchRuntime):
         raise OpenwaterError(f"{file} is an export already. Give the .safetensors weights that it came from.")
     card = _export_card(original, settings, precision)
-    dataset = _calibration_data(settings, original) if precision == "int8" else None
+    dataset = calibration_data(settings, original) if precision == "int8" else None
 
     data = dataset and [
         settings["data"],
@@ -96,7 +83,7 @@ def export(settings: dict[str, Any]) -> None:
         checked = "fp32" if dataset else precision
         result["verification"] = verify(original, open_runtime(path, settings["trust"]), frames, checked)
         if dataset:
-            result["int8"] = _quantize(path, card, dataset, settings)
+            result["int8"] = quantize(path, card, dataset, settings)
         write_result(stage, result)
     _show(result)
     log.info(f"Written to {folder / path.name}")
@@ -130,17 +117,6 @@ def _export_card(original: TorchRuntime, settings: dict[str, Any], precision: st
     )
 
 
-def _calibration_data(settings: dict[str, Any], original: Runtime) -> Dataset:
-    check_count("calibration_images", settings["calibration_images"], 1)
-    dataset: Dataset = build(settings["data"])
-    check_classes(original.card.classes, dataset.split("val"))
-    if not dataset.split("val").class_counts().any():
-        raise OpenwaterError("The val split has no labelled object, so INT8's loss cannot be measured.")
-    for name in ("train", "val"):
-        check_images(dataset.split(name))
-    return dataset
-
-
 def _write_floating(original: TorchRuntime, card: ExportCard, path: Path) -> None:
     if path.name == ONNX_MODEL:
         graph = to_onnx(Network(original.detector, card.precision), card.input_size)
@@ -151,48 +127,6 @@ def _write_floating(original: TorchRuntime, card: ExportCard, path: Path) -> Non
         openvino_export.save(model, card.to_metadata(), path, halve_weights=card.precision == "fp16")
 
 
-def _quantize(path: Path, card: ExportCard, dataset: Dataset, settings: dict[str, Any]) -> dict[str, Any]:
-    """Replaces the fp32 model at `path`, and measures both on the validation split."""
-    floating = open_runtime(path, settings["trust"])
-    assert isinstance(floating, OpenVinoRuntime)
-
-    def prepare(file: Path) -> np.ndarray:
-        views = views_for(floating, read_image(file))
-        view = views[file.stat().st_size % len(views)]  # any, but the same each time
-        return letterbox([view.pixels], view.input_size).numpy()
-
-    frames = dataset.split("train").frames
-    count = min(settings["calibration_images"], len(frames))
-    log.info(f"Calibrating on {count} training images")
-    images = [frames[position * len(frames) // count].path for position in range(count)]
-    figures = {"fp32": _measure(floating, dataset)}
-    openvino_export.save(openvino_export.quantized(floating.model, images, prepare), card.to_metadata(), path)
-    figures["int8"] = _measure(open_runtime(path, settings["trust"]), dataset)
-    change = {key: figures["int8"][key] - figures["fp32"][key] for key in ("AP", "AP50", "latency_ms")}
-    change["per_class_AP"] = {
-        name: figures["int8"]["per_class_AP"][name] - ap
-        for name, ap in figures["fp32"]["per_class_AP"].items()
-    }
-    return figures | {"change": change, "calibration_images": count}
-
-
-def _measure(runtime: Runtime, dataset: Dataset) -> dict[str, Any]:
-    split, cap = dataset.split("val"), dataset.detection_cap
-    metrics = score(split, detect(runtime, split, cap), cap)
-    size = views_for(runtime, read_image(split.frames[0].path))[0].input_size
-    speed = time_network(runtime, size, runtime.device, runtime.description, takes_batches=False)
-    return {
-        "AP": metrics["AP"],
-        "AP50": metrics["AP50"],
-        "per_class_AP": {
-            name: own["AP"] for name, own in metrics["per_class"].items() if own["AP"] is not None
-        },
-        "detection_cap": cap,
-        "latency_ms": 1000 / speed["fps"],
-        "timed_on": speed["timed_on"],
-    }
-
-
 def _show(result: dict[str, Any]) -> None:
     subject = "Before INT8, it" if "int8" in result else "It"
     differences = "{box_pixels:.2g} px in any box and {score_ratio:.3%} in any score".format(
@@ -200,14 +134,4 @@ def _show(result: dict[str, Any]) -> None:
     )
     log.info(f"{subject} is within {differences} of the original.")
     if figures := result.get("int8"):
-        rows = {
-            label: {column: figures[column][key] for column in INT8_COLUMNS}
-            for label, key in {"AP": "AP", "AP50": "AP50", "ms per input": "latency_ms"}.items()
-        }
-        changes = figures["change"]["per_class_AP"]
-        rows |= {
-            f"AP {name}": {c: figures[c]["per_class_AP"][name] for c in INT8_COLUMNS} for name in changes
-        }
-        print_figures("On val", INT8_COLUMNS, rows)
-        if hurt := [name for name, change in changes.items() if change < -NOTABLE_LOSS]:
-            log.warning(f"INT8 loses more than {100 * NOTABLE_LOSS} points of AP on {', '.join(hurt)}.")
+        show_change(figures)

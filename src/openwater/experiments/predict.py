@@ -16,7 +16,9 @@ from openwater.experiments.profile import open_model
 from openwater.experiments.result_file import PREDICTIONS
 from openwater.experiments.results import write_result
 from openwater.files import atomic_writer
-from openwater.inference.predictor import Prediction, Predictor, settle_thresholds
+from openwater.inference.loading import settle_thresholds
+from openwater.inference.prediction import Prediction
+from openwater.inference.predictor import Predictor
 from openwater.inference.progress import tracked
 from openwater.inference.recording import RecordLines, RecordList, with_pictures, with_video
 from openwater.inference.sources import Source, Video, find_sources

@@ -21,7 +21,7 @@ from openwater.experiments.outputs import (
 from openwater.experiments.results import write_result
 from openwater.experiments.settings import check_image_size
 from openwater.hardware import choose_device, has_device_to_itself
-from openwater.inference.predictor import adjust
+from openwater.inference.loading import adjust
 from openwater.inference.runtimes import ExportedRuntime, Runtime, TorchRuntime, model_file, open_runtime
 from openwater.inference.weights import ModelCard, without_downloads
 from openwater.models.build import PARTS, build_detector

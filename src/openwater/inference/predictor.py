@@ -1,11 +1,10 @@
 """Detecting objects in pictures with any model: what `openwater.load` gives and `predict` runs."""
 
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, overload
+from typing import NamedTuple, overload
 
 import numpy as np
 import torch
@@ -14,51 +13,18 @@ from torch import Tensor
 from openwater.boxes import Detections, area
 from openwater.data.images import fit, read_image
 from openwater.data.views import View, gathered
-from openwater.errors import OpenwaterError, check_count, check_number, suggest
+from openwater.errors import OpenwaterError
 from openwater.evaluation.metrics import MIN_SCORE
-from openwater.evaluation.predictions import coco_box
-from openwater.evaluation.thresholds import DEFAULT_THRESHOLD, look_up
 from openwater.inference import feeds
 from openwater.inference.batched import detect_frames
-from openwater.inference.drawing import annotate
+from openwater.inference.prediction import Prediction
 from openwater.inference.prefetch import ahead, side_by_side
-from openwater.inference.runtimes import Runtime, open_runtime
+from openwater.inference.runtimes import Runtime
 from openwater.inference.sources import Picture, Source, Video, find_sources
 from openwater.inference.weights import ModelCard
 
 Image = str | Path | np.ndarray
-Threshold = float | Mapping[str, float] | None
 OnError = Callable[[OpenwaterError], None]
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    """What was found in one picture, best first."""
-
-    boxes: np.ndarray  # (N, 4): left, top, right and bottom, in the picture's own pixels
-    scores: np.ndarray  # (N,)
-    labels: np.ndarray  # (N,) indices into `classes`
-    classes: tuple[str, ...]
-    picture: Picture
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    @property
-    def names(self) -> list[str]:
-        return [self.classes[label] for label in self.labels]
-
-    def records(self) -> list[dict[str, Any]]:
-        """As in a COCO results file, where a box is left, top, width and height."""
-        return [
-            {"category_name": name, "bbox": coco_box(box), "score": round(score, 7)}
-            for name, box, score in zip(self.names, self.boxes.tolist(), self.scores.tolist(), strict=True)
-        ]
-
-    def annotated(self) -> np.ndarray:
-        """A copy of the picture with the detections drawn on it."""
-        captions = [f"{name} {score:.2f}" for name, score in zip(self.names, self.scores, strict=True)]
-        return annotate(self.picture.image, self.boxes, self.labels, captions)
 
 
 class Fitted(NamedTuple):
@@ -66,14 +32,13 @@ class Fitted(NamedTuple):
     views: list[View]
 
 
-def views_for(runtime: Runtime, image: np.ndarray) -> list[View]:
-    height, width = image.shape[:2]
-    long_side, fixed = runtime.card.image_size, runtime.input_size
-    # A frame of another shape than an export was made for shrinks until it fits.
-    if fixed and not runtime.card.views.tile:
+def views_for(card: ModelCard, fixed: tuple[int, int] | None, image: np.ndarray) -> list[View]:
+    """`fixed` is the one input size that an export may have. A frame of another shape shrinks to fit it."""
+    (height, width), long_side = image.shape[:2], card.image_size
+    if fixed and not card.views.tile:
         longer = max(width, height)
         long_side = min(long_side, fixed[0] * longer // width, fixed[1] * longer // height)
-    return runtime.card.views.of(fit(image, long_side), (width, height), fixed)
+    return card.views.of(fit(image, long_side), (width, height), fixed)
 
 
 class Predictor:
@@ -150,7 +115,7 @@ class Predictor:
         return self._fit(Picture(image))
 
     def _fit(self, picture: Picture) -> Fitted:
-        return Fitted(picture, views_for(self.runtime, picture.image))
+        return Fitted(picture, views_for(self.runtime.card, self.runtime.input_size, picture.image))
 
     def _in_batches(self, pictures: Iterable[Fitted]) -> Iterator[Prediction]:
         run = side_by_side if self.runtime.device.type == "cpu" else map
@@ -194,63 +159,3 @@ class Predictor:
 
 def _raise(error: OpenwaterError) -> None:
     raise error
-
-
-def settle_thresholds(
-    card: ModelCard, threshold: Threshold = None, recall: float | None = None
-) -> dict[str, float]:
-    """The stored thresholds, or those for `recall`. `threshold` replaces all, or those it names."""
-    stored = card.thresholds or {}
-    if recall is not None:
-        if not card.recall_thresholds:
-            raise OpenwaterError(
-                "This model holds no validation scores to meet a recall with. "
-                "`openwater evaluate weights=… store=true` writes a copy of its weights that does."
-            )
-        stored = look_up(card.recall_thresholds, recall)
-    given = threshold if isinstance(threshold, Mapping) else dict.fromkeys(card.classes, threshold)
-    chosen = {name: stored.get(name, DEFAULT_THRESHOLD) for name in card.classes}
-    for name, value in given.items():
-        if str(name) not in chosen:
-            raise OpenwaterError(f"The model has no class {name}. {suggest(str(name), chosen)}")
-        if value is not None:
-            check_number("threshold", value, 0, 1)
-            chosen[str(name)] = value
-    return chosen
-
-
-def adjust(runtime: Runtime, image_size: int | None, views: Mapping[str, Any] | None = None) -> None:
-    """Has a model take frames at another long side, or through other views, than those stored with it."""
-    card = runtime.card
-    if image_size is not None:
-        check_count("image_size", image_size, 1)
-    new = replace(card, image_size=image_size or card.image_size, views=card.views.changed(views or {}))
-    if runtime.input_size and new.views.tile != card.views.tile:
-        raise OpenwaterError("This export has a fixed shape, so its views.tile cannot change.")
-    if runtime.input_size and not new.views.tile and new.image_size != card.image_size:
-        raise OpenwaterError("This export has a fixed shape, so its image_size cannot change.")
-    runtime.card = new
-
-
-def load(
-    path: str | Path,
-    *,
-    trust: Collection[str] = (),
-    threshold: Threshold = None,
-    recall: float | None = None,
-    image_size: int | None = None,
-    views: Mapping[str, Any] | None = None,
-    batch_size: int | None = None,
-    device: str = "auto",
-    precision: str | None = None,
-    cuda_graph: bool = False,
-) -> Predictor:
-    """The predictor of a weights file, a run's folder or an exported model.
-
-    Loading runs no code but openwater's and that of the modules named in `trust`.
-    """
-    if batch_size is not None:
-        check_count("batch_size", batch_size, 1)
-    runtime = open_runtime(Path(path).expanduser(), trust, device, precision, cuda_graph)
-    adjust(runtime, image_size, views)
-    return Predictor(runtime, settle_thresholds(runtime.card, threshold, recall), batch_size)

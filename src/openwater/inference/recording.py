@@ -11,7 +11,7 @@ import cv2
 from openwater.data.images import encode_image
 from openwater.errors import OpenwaterError
 from openwater.files import write_file
-from openwater.inference.predictor import Prediction
+from openwater.inference.prediction import Prediction
 from openwater.inference.prefetch import ahead
 
 

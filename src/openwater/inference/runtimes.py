@@ -124,9 +124,16 @@ class OnnxRuntime(ExportedRuntime):
         # Threads that spin between calls would take the cores that decode the next frame.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
-            return onnxruntime.InferenceSession(self.graph, options, [self.provider])
+            session = onnxruntime.InferenceSession(self.graph, options, [self.provider], enable_fallback=0)
         except Exception as error:  # its own kinds share no narrower base
             raise OpenwaterError(f"ONNX Runtime cannot load {self.path}: {error}") from error
+        # A provider counts as available without its libraries, and the session then quietly takes the CPU.
+        if self.provider not in session.get_providers():
+            raise OpenwaterError(
+                "ONNX Runtime cannot start CUDA. Install the onnxruntime-gpu that is built for torch's "
+                "version of CUDA, or set device=cpu."
+            )
+        return session
 
 
 class OpenVinoRuntime(ExportedRuntime):

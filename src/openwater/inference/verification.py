@@ -1,6 +1,5 @@
 """Comparing an exported model with its original, anchor by anchor."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -45,10 +44,9 @@ def verify(
 def _probes(exported: Runtime, frames: Sequence[np.ndarray]) -> list[Tensor]:
     """An export of free shape gets two batch sizes and two shapes, since tracing may have frozen either."""
     groups = [[frame] for frame in frames] if exported.input_size else [frames, [np.rot90(frames[0]).copy()]]
-    if not exported.input_size:  # tiles would give it only one shape
-        exported = copy.copy(exported)
-        exported.card = replace(exported.card, views=Views())
-    first_views = ([views_for(exported, frame)[0] for frame in group] for group in groups)
+    card, fixed = exported.card, exported.input_size
+    card = card if fixed else replace(card, views=Views())  # tiles would give it only one shape
+    first_views = ([views_for(card, fixed, frame)[0] for frame in group] for group in groups)
     return [letterbox([view.pixels for view in views], views[0].input_size) for views in first_views]
 
 

@@ -104,7 +104,7 @@ def _run_notes(comparison: Comparison) -> list[str]:
     notes = []
     if timed := labels_by("profile", "timed_on"):
         how = f"Timed on {next(iter(timed))}" if len(timed) == 1 else f"Not timed alike: {listed(timed)}"
-        notes.append(f"FPS is at batch 1 and ms/image in batches of up to 16. {how}.")
+        notes.append(f"FPS is at batch 1 and ms/image in batches of up to 16, or 4 on a CPU. {how}.")
     if untimed := [entry.label for entry in comparison.scored if not entry.spread(COST["fps"])]:
         notes.append(f"Not timed: {', '.join(untimed)}.")
     if len(labels_by("profile", "image_size")) > 1:

@@ -96,13 +96,10 @@ class AnchoredHead(SuppressingHead):
         overlap = complete_iou(boxes, truth)
         # An anchor that several nominations make a positive takes its best overlap. −1 marks the others.
         wanted = overlap.detach().clamp(min=0).masked_fill(~is_positive, -1)
-        objectness = [
-            weight
-            * _objectness_loss(
-                level[..., 4].float(), places[:, n], wanted[:, n], ignored_points(targets, [grid])
-            )
-            for n, (level, grid, weight) in enumerate(zip(*outputs, self.balance, strict=True))
-        ]
+        objectness = []
+        for n, (level, grid, weight) in enumerate(zip(*outputs, self.balance, strict=True)):
+            own = places[:, n], wanted[:, n], ignored_points(targets, [grid])
+            objectness.append(weight * _objectness_loss(level[..., 4].float(), *own))
         finest = outputs.grids[0]
         side = finest.stride * max(finest.rows, finest.columns)
         return {
