@@ -8,7 +8,7 @@ MEGABYTE = 2**20
 
 
 def keep_freed_memory() -> None:
-    """For training, whose every step allocates the same activations."""
+    """For a process of our own, whose every step or frame allocates the same activations."""
     _configure({M_MMAP_MAX: 0, M_TRIM_THRESHOLD: -1})
 
 

@@ -16,6 +16,7 @@ from openwater.evaluation.submission import AGNOSTIC_SUBMISSION, SUBMISSION, wri
 from openwater.evaluation.thresholds import recall_curves, thresholds_of
 from openwater.experiments.figures import print_figures
 from openwater.experiments.identity import digest
+from openwater.experiments.opening import open_model
 from openwater.experiments.outputs import (
     OUTPUTS,
     check_free,
@@ -25,7 +26,7 @@ from openwater.experiments.outputs import (
     output_folder,
     staged,
 )
-from openwater.experiments.profile import model_profile, open_model
+from openwater.experiments.profile import model_profile
 from openwater.experiments.result_file import LABELS, PREDICTIONS
 from openwater.experiments.results import record_scores, write_predictions, write_result
 from openwater.files import write_file

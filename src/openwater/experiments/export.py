@@ -12,6 +12,7 @@ from openwater.errors import OpenwaterError
 from openwater.evaluation.network import Network
 from openwater.experiments.identity import digest
 from openwater.experiments.int8 import calibration_data, quantize, show_change
+from openwater.experiments.opening import open_model
 from openwater.experiments.outputs import (
     OUTPUTS,
     check_free,
@@ -21,7 +22,7 @@ from openwater.experiments.outputs import (
     output_folder,
     staged,
 )
-from openwater.experiments.profile import model_profile, open_model
+from openwater.experiments.profile import model_profile
 from openwater.experiments.results import write_result
 from openwater.extras import require
 from openwater.files import write_file

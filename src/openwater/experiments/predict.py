@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from openwater.errors import OpenwaterError, check_count, check_number
+from openwater.experiments.opening import open_model
 from openwater.experiments.outputs import OUTPUTS, check_free, output_folder
-from openwater.experiments.profile import open_model
 from openwater.experiments.result_file import PREDICTIONS
 from openwater.experiments.results import write_result
 from openwater.files import atomic_writer

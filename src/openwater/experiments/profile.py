@@ -9,6 +9,7 @@ from openwater.evaluation.profiling import measure_size, size_of_parts, time_net
 from openwater.experiments.configs import Configs, plain
 from openwater.experiments.figures import print_figures
 from openwater.experiments.identity import digest
+from openwater.experiments.opening import open_model
 from openwater.experiments.outputs import (
     OUTPUTS,
     check_free,
@@ -21,9 +22,9 @@ from openwater.experiments.outputs import (
 from openwater.experiments.results import write_result
 from openwater.experiments.settings import check_image_size
 from openwater.hardware import choose_device, has_device_to_itself
-from openwater.inference.loading import adjust
-from openwater.inference.runtimes import ExportedRuntime, Runtime, TorchRuntime, model_file, open_runtime
+from openwater.inference.runtimes import ExportedRuntime, Runtime, TorchRuntime, model_file
 from openwater.inference.weights import ModelCard, without_downloads
+from openwater.memory import keep_freed_memory
 from openwater.models.build import PARTS, build_detector
 
 log = logging.getLogger(__name__)
@@ -81,16 +82,6 @@ def model_profile(runtime: Runtime, timed: bool, by_part: bool = False) -> dict[
     return figures | time_network(runtime, size, runtime.device, runtime.description, not runtime.input_size)
 
 
-def open_model(settings: dict[str, Any]) -> Runtime:
-    """The model that `weights` names, set up as the keys of conf/runtime.yaml say."""
-    options = {key: settings[key] for key in ("trust", "device", "precision", "cuda_graph")}
-    runtime = open_runtime(given_path(settings, "weights"), **options)
-    if settings["image_size"] is not None:
-        check_image_size(settings["image_size"])
-    adjust(runtime, settings["image_size"], settings["views"])
-    return runtime
-
-
 def _stored(settings: dict[str, Any]) -> Runtime:
     defaults = plain(Configs().compose("profile", [])[0])
     if any(settings[key] != defaults[key] for key in (*PARTS, "num_classes")):
@@ -108,6 +99,7 @@ def untrained_model(settings: dict[str, Any]) -> Runtime:
     # Counting needs no pretrained weights.
     detector = build_detector(without_downloads(card.architecture), len(card.classes))
     device = choose_device(settings["device"])
+    keep_freed_memory()
     return TorchRuntime(detector, card, device, settings["precision"], settings["cuda_graph"])
 
 
