@@ -11,6 +11,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.ticker import LogLocator
 
 from openwater import datasets
 from openwater.data.images import read_image
@@ -83,8 +84,8 @@ def main() -> None:
             )
     for axes, name in zip(panels, CLASSES, strict=True):
         axes.set(xscale="log", xlabel=f"ms per frame on {runtime.description}", ylabel=f"{name} AP")
-        axes.xaxis.set(major_formatter="{x:g}", minor_formatter="{x:g}")
-        axes.tick_params("x", which="both", labelsize=7)
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 3, 5, 7)), major_formatter="{x:g}")
+        axes.minorticks_off()
         axes.margins(0.12)
     panels[0].legend(frameon=False)
     figure.savefig(options.plot, dpi=110)

@@ -104,6 +104,26 @@ def test_a_kill_during_a_write(start, unbroken, tmp_path, file, occasion, capsys
     assert ("epoch 1/4" in capsys.readouterr().out) == ((file, occasion) == ("last.ckpt", 1))
 
 
+@pytest.mark.parametrize(
+    "overrides",
+    [("-m", "seed=0,1"), pytest.param(("trainer.devices=2",), marks=pytest.mark.slow)],
+    ids=["sweep", "ranks"],
+)
+def test_ctrl_c_while_a_child_imports_prints_no_traceback(start, overrides):
+    def is_importing(child):
+        with suppress(psutil.Error):
+            is_python = "multiprocessing" in " ".join(child.cmdline())
+            return is_python and any("libtorch" in region.path for region in child.memory_maps())
+
+    process = start(*overrides)
+    while not any(map(is_importing, psutil.Process(process.pid).children())):
+        assert process.poll() is None
+        time.sleep(0.05)
+    os.killpg(process.pid, signal.SIGINT)
+    assert "Traceback" not in process.communicate()[0]
+    assert process.returncode == 130
+
+
 @pytest.mark.slow
 def test_kills_at_random_moments(start, unbroken, tmp_path):
     moments = random.Random(0)

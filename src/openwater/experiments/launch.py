@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import multiprocessing.connection
+import multiprocessing.forkserver
 import os
 import sys
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ from openwater.experiments.configs import Configs, quoted
 from openwater.experiments.folders import RunFolder
 from openwater.experiments.jobs import Job
 from openwater.experiments.run import record_failure, run_job
-from openwater.processes import Interrupted, end_with_parent, interruptible
+from openwater.processes import Interrupted, end_with_parent, interruptible, starting_children
 from openwater.training.fit import device_count
 
 log = logging.getLogger(__name__)
@@ -59,11 +60,9 @@ def _run_in_processes(jobs: Sequence[Job], wait: bool) -> list[Job]:
                     job = waiting.pop(0)
                     threads = max(torch.get_num_threads() // slots, 1)
                     environment = dict(os.environ) | (gpus_for(slot, job) if slots > 1 else {})
-                    running[slot] = (
-                        job,
-                        context.Process(target=_run_in_child, args=(job, wait, environment, threads)),
-                    )
-                    running[slot][1].start()
+                    process = context.Process(target=_run_in_child, args=(job, wait, environment, threads))
+                    running[slot] = job, process
+                    _start(process)
             multiprocessing.connection.wait([process.sentinel for _, process in running.values()])
             for slot, (job, process) in list(running.items()):
                 if process.exitcode is not None:
@@ -78,6 +77,16 @@ def _run_in_processes(jobs: Sequence[Job], wait: bool) -> list[Job]:
     finally:
         _stop([process for _, process in running.values() if process.pid])
     return busy
+
+
+def _start(process: BaseProcess) -> None:
+    if START_METHOD == "forkserver":  # outside the mask, we still hear Ctrl-C while the server imports
+        with starting_children():
+            multiprocessing.forkserver.ensure_running()
+        process.start()
+    else:
+        with starting_children():
+            process.start()
 
 
 def gpus_for(slot: int, job: Job) -> dict[str, str]:

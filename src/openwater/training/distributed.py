@@ -12,7 +12,7 @@ from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
 
-from openwater.processes import end_with_parent
+from openwater.processes import end_with_parent, starting_children
 
 T = TypeVar("T")
 
@@ -64,8 +64,9 @@ def ranks(count: int, train: Callable[[Rank], object]) -> Iterator[Rank]:
     ]
     try:
         torch.set_num_threads(share)
-        for process in others:
-            process.start()
+        with starting_children():
+            for process in others:
+                process.start()
         yield Rank(0, port)
     finally:
         for process in others:

@@ -27,7 +27,7 @@ from openwater.experiments.result_file import LABELS, PREDICTIONS, RESULT
 from openwater.experiments.results import read_labels
 from openwater.files import atomic_writer
 from openwater.hardware import usable_cores
-from openwater.processes import end_with_parent
+from openwater.processes import end_with_parent, starting_children
 
 log = logging.getLogger(__name__)
 
@@ -113,8 +113,13 @@ def _mapper(runs: Sequence[Run]) -> Iterator[Callable[..., Iterator[Any]]]:
         yield map
         return
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+
+    def each(*arguments: Any) -> Iterator[Any]:
+        with starting_children():
+            return pool.map(*arguments)
+
     try:
-        yield pool.map
+        yield each
     finally:
         pool.shutdown(cancel_futures=True)
 
