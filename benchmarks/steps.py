@@ -17,7 +17,7 @@ from openwater.evaluation.profiling import measure_size
 from openwater.experiments.configs import Configs, plain
 from openwater.memory import keep_freed_memory
 from openwater.models.build import PARTS, build_detector
-from openwater.models.detector import Detector
+from openwater.models.detector import Detector, channels_last
 from openwater.training.capture import CapturedStep, Recorder
 from openwater.training.step import Losses, Step
 
@@ -71,7 +71,7 @@ def _settings(overrides: list[str]) -> dict[str, Any]:
 
 def _detector(settings: dict[str, Any], classes: int, device: str) -> Detector:
     detector = build_detector({part: settings[part] for part in PARTS}, classes)
-    return detector.to(device, memory_format=torch.channels_last)
+    return channels_last(detector.to(device))
 
 
 def _work(plain_step: Step, batch: Batch, steps: int) -> Callable[[], range]:

@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 from support import TINY, outcome, result, run_folders, train, trained
 
+import openwater
 from openwater import hardware
 from openwater.cli.main import main
 from openwater.errors import OpenwaterError
@@ -142,3 +144,26 @@ def test_bf16_trains_and_stores_fp32_weights(tmp_path, capsys):
         tensor for tensor in load_file(folder / "last.safetensors").values() if tensor.is_floating_point()
     ]
     assert all(tensor.dtype == torch.float32 and tensor.isfinite().all() for tensor in floating)
+
+
+STACK_OF_KERNELS = """
+import torch
+
+class Mixed(torch.nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.kernels = torch.nn.Parameter(0.01 * torch.randn(4, channels, channels, 3, 3))
+
+    def forward(self, x):
+        return x + torch.conv2d(x, self.kernels.mean(0), padding=1)
+"""
+
+
+def test_a_part_with_a_stack_of_kernels_trains_and_predicts(tmp_path, monkeypatch):
+    (tmp_path / "stacks.py").write_text(STACK_OF_KERNELS)
+    monkeypatch.syspath_prepend(tmp_path)
+    folder = trained(tmp_path / "runs", "pooling._target_=stacks.Mixed")
+    predictor = openwater.load(folder, trust=["stacks"], threshold=0)
+    assert len(predictor(np.zeros((64, 96, 3), np.uint8)))
+    kernels = [one for one in predictor.runtime.network.parameters() if one.shape[2:] == (3, 3)]
+    assert {one.is_contiguous(memory_format=torch.channels_last) for one in kernels} == {True}

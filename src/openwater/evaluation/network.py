@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from openwater.data.letterbox import as_input
-from openwater.models.detector import Detector, fuse
+from openwater.models.detector import Detector, channels_last, fuse
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -15,7 +15,7 @@ class Network(nn.Module):
     def __init__(self, detector: Detector, precision: str = "fp32") -> None:
         super().__init__()
         self.dtype = DTYPES[precision]
-        self.detector = fuse(detector).to(self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.detector = channels_last(fuse(detector).to(self.dtype))
         self.eval().requires_grad_(False)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:

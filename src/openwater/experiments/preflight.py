@@ -21,6 +21,7 @@ from openwater.experiments.jobs import Job
 from openwater.experiments.run import initial_detector
 from openwater.experiments.tracking import check_logger
 from openwater.hardware import choose_device, device_name
+from openwater.models.detector import channels_last
 from openwater.training.fit import check_trainer_keys
 from openwater.training.step import Step
 
@@ -147,7 +148,7 @@ def _cost(job: Job, device: torch.device) -> tuple[float, int]:
     """Seconds per image, and bytes."""
     settings = job.settings
     count = min(settings["batch_size"], 2) if device.type == "cpu" else settings["batch_size"]
-    detector = initial_detector(job)[0].to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    detector = channels_last(initial_detector(job)[0].to(device))
     batch = move_data_to_device(_trial_batch(job, count, settings["image_size"]), device)
     step = Step(detector, settings["trainer"]["precision"])
     return median_seconds(

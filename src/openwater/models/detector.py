@@ -3,6 +3,7 @@
 import copy
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from openwater.models.contract import Head
@@ -27,6 +28,14 @@ def begin_epoch(detector: Detector, epoch: int, epochs: int) -> None:
     for module in detector.modules():
         if callable(begin := getattr(module, "begin_epoch", None)):
             begin(epoch, epochs)
+
+
+def channels_last(detector: Detector) -> Detector:
+    """In place. `Module.to` would raise at a 5-D parameter, such as a stack of kernels in a user's part."""
+    for tensor in (*detector.parameters(), *detector.buffers()):
+        if tensor.ndim == 4:
+            tensor.data = tensor.data.to(memory_format=torch.channels_last)
+    return detector
 
 
 def fuse(detector: Detector) -> Detector:

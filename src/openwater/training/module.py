@@ -17,7 +17,7 @@ from openwater.errors import OpenwaterError
 from openwater.evaluation.metrics import score
 from openwater.inference.batched import detect_batch
 from openwater.inference.weights import ModelCard
-from openwater.models.detector import Detector, begin_epoch, fuse
+from openwater.models.detector import Detector, begin_epoch, channels_last, fuse
 from openwater.training import distributed
 from openwater.training.datamodule import Window
 from openwater.training.ema import WeightAverage, floating_state
@@ -56,7 +56,7 @@ class DetectionModule(LightningModule):
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.detector = detector.to(memory_format=torch.channels_last)
+        self.detector = channels_last(detector)
         self.average = copy.deepcopy(self.detector).eval().requires_grad_(False)
         self.card, self.recipe, self.val, self.seed, self.options = card, recipe, val, seed, options
         self.progress = Progress()
