@@ -43,3 +43,13 @@ def stepping(**options):
 
 def plain(precision):
     return lambda model: lambda batches: [Step(model, precision)(batch) for batch in batches]
+
+
+class Sine(torch.nn.Module):
+    """A head with a smooth loss on whatever the neck gives."""
+
+    def forward(self, x):
+        return x
+
+    def loss(self, outputs, targets):
+        return {"sine": outputs.sin().mean()}

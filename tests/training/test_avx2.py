@@ -1,20 +1,12 @@
 import pytest
 import torch
-from steps import assert_like_plain
+from steps import Sine, assert_like_plain
 from support import detector, random_batch
 from torch import nn
 
 from openwater.models.detector import Detector
 from openwater.training.avx2 import PlanarGradientStep
 from openwater.training.step import Step
-
-
-class Sine(nn.Module):
-    def forward(self, x):
-        return x
-
-    def loss(self, outputs, targets):
-        return {"sine": outputs.sin().mean()}
 
 
 def planar(model):

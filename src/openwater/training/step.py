@@ -11,6 +11,8 @@ from openwater.data.batches import Batch
 from openwater.data.letterbox import as_input
 from openwater.data.samples import IGNORE
 from openwater.models.detector import Detector
+from openwater.training.cpu_bf16 import fp32_forwards
+from openwater.training.temporary import replacing_forward
 
 Losses = dict[str, Tensor]
 
@@ -29,9 +31,11 @@ class Step:
     def __init__(self, detector: Detector, precision: str) -> None:
         self.detector = detector
         self.use_bf16 = precision == "bf16"
+        self.in_fp32 = fp32_forwards(detector) if self.use_bf16 and next(detector.parameters()).is_cpu else {}
 
     def __call__(self, batch: Batch) -> Losses:
-        losses = self.losses(batch)
+        with replacing_forward(self.in_fp32):
+            losses = self.losses(batch)
         (torch.stack(list(losses.values())).sum() * batch.images.shape[-4]).backward()
         return {name: loss.detach() for name, loss in losses.items()}
 
