@@ -5,17 +5,16 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.bench import Bench
+from benchmarks.commands import commands
 from benchmarks.prediction import predict
 from benchmarks.scaling import index, workers
 from benchmarks.timing import REPEATS
 from benchmarks.training import ceiling, highres, loader, memory, parts, run, train, validation
 from openwater.hardware import choose_device, choose_precision, device_name
 
-# `train` is first, to find the cache empty. `run` leaves weights for `validation` and `predict`.
-ROWS = {
-    rows.__name__: rows
-    for rows in (train, ceiling, highres, loader, run, validation, predict, memory, parts, index, workers)
-}
+# `train` is first, to find the cache empty. `run` leaves weights for the three that follow it.
+ORDER = train, ceiling, highres, loader, run, validation, predict, commands, memory, parts, index, workers
+ROWS = {rows.__name__: rows for rows in ORDER}
 
 
 def main() -> None:
@@ -23,7 +22,7 @@ def main() -> None:
     add = parser.add_argument
     add("--peer", dest="peer_python", type=Path, required=True, help="a Python that has Ultralytics")
     add("--data", type=Path, default=Path("data/seadronessee"), help="SeaDronesSee, or part of it")
-    add("--weights", type=Path, help="a trained yolo11n, for validation and predict; a GPU trains its own")
+    add("--weights", type=Path, help="a trained yolo11n, for the rows that run one; a GPU trains its own")
     add("--only", nargs="+", choices=ROWS, default=ROWS)
     add("--scale", type=float, default=1, help="multiplies the numbers of images and of a run's epochs")
     add("--repeats", type=int, default=REPEATS, help="timed epochs or steps, after one to warm up")

@@ -81,15 +81,18 @@ class Bench:
     def source(self) -> Dataset:
         return folder(self.data)
 
+    @property
+    def trained(self) -> Path:
+        if not self.weights:
+            raise SideError("This needs a trained yolo11n: give --weights, or include `run` on a GPU.")
+        return self.weights.resolve()
+
     @cached_property
     def both_weights(self) -> tuple[Path, str]:
         """Our trained yolo11n, and the peer's with the same tensors."""
-        if not self.weights:
-            raise SideError("This needs a trained yolo11n: give --weights, or include `run` on a GPU.")
-        weights = self.weights.resolve()
-        classes = self.ours("layers", weights=weights, output="layers.pt")
+        classes = self.ours("layers", weights=self.trained, output="layers.pt")
         self.peer("adopt", layers="layers.pt", classes=classes, weights="peer.pt")
-        return weights, "peer.pt"
+        return self.trained, "peer.pt"
 
     def count(self, on_cpu: int, on_gpu: int, multiple_of: int = 1) -> int:
         return max(round((on_gpu if self.is_on_gpu else on_cpu) * self.scale / multiple_of), 1) * multiple_of

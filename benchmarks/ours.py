@@ -88,6 +88,17 @@ def _peak_resident() -> int:
     return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
+def command(arguments: list[str]) -> int:
+    _command(*arguments)
+    return _peak_resident()
+
+
+def stream(model: str, source: str) -> int:
+    for _ in openwater.load(model).stream(source):
+        pass
+    return _peak_resident()
+
+
 def index(data: str) -> dict[str, float]:
     import psutil
 
@@ -175,5 +186,6 @@ def latency(model: str, source: str, device: str) -> list[float]:
 
 if __name__ == "__main__":
     serve(
-        run, train, validation, peak_memory, index, ceiling, parts, loader, layers, export, predict, latency
+        *(run, train, validation, peak_memory, index, ceiling, parts, loader),
+        *(layers, export, predict, latency, command, stream),
     )

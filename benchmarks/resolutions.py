@@ -2,8 +2,8 @@
 
     python benchmarks/resolutions.py PATH plot.png yolo11n=runs/RUN@640,960 ours=runs/OTHER@960,1920x0.6
 
-Each size is a long side, followed by any further scales to average over. In place of weights, `untrained`
-times the experiment of that name, and draws it as a line. Prints a Markdown table, with AP in points.
+Each size is a long side, followed by any further scales to average over.
+Prints a Markdown table, with AP in points.
 """
 
 import argparse
@@ -19,8 +19,6 @@ from openwater.data.index import Dataset
 from openwater.evaluation.metrics import score
 from openwater.evaluation.profiling import median_seconds
 from openwater.evaluation.thresholds import recall_curves, thresholds_of
-from openwater.experiments.configs import Configs, plain
-from openwater.experiments.profile import untrained_model
 from openwater.inference.loading import adjust, settle_thresholds
 from openwater.inference.predictor import Predictor
 from openwater.inference.runtimes import Runtime, open_runtime
@@ -61,27 +59,15 @@ def main() -> None:
     for number, model in enumerate(options.models):
         name, _, rest = model.partition("=")
         weights, _, sizes = rest.rpartition("@")
-        is_trained, rows = weights != "untrained", {}
-        if is_trained:
-            runtime = open_runtime(Path(weights))
-        else:
-            runtime = untrained_model(plain(Configs().compose("profile", [f"experiment={name}"])[0]))
+        runtime, rows = open_runtime(Path(weights)), {}
         for size in sizes.split(","):
             side, *scales = size.split("x")
             adjust(runtime, int(side), {"scales": [1, *map(float, scales)]})
-            rows[size] = row = [
-                milliseconds(runtime, frame),
-                *(accuracy(runtime, dataset) if is_trained else []),
-            ]
-            cells = [format(*pair) for pair in zip(row, [".0f", ".1f", ".1f", ".1f", ".2f"], strict=False)]
-            print("|", " | ".join([name, size, *cells, *["unmeasured"] * (5 - len(cells))]), "|", flush=True)
+            rows[size] = row = [milliseconds(runtime, frame), *accuracy(runtime, dataset)]
+            cells = map(format, row, [".0f", ".1f", ".1f", ".1f", ".2f"])
+            print("|", " | ".join([name, size, *cells]), "|", flush=True)
         for column, axes in enumerate(panels, 1):
-            draw(
-                axes,
-                name,
-                f"C{number}",
-                {size: (row[0], *row[column : column + 1]) for size, row in rows.items()},
-            )
+            draw(axes, name, f"C{number}", {size: (row[0], row[column]) for size, row in rows.items()})
     for axes, name in zip(panels, CLASSES, strict=True):
         axes.set(xscale="log", xlabel=f"ms per frame on {runtime.description}", ylabel=f"{name} AP")
         axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 3, 5, 7)), major_formatter="{x:g}")
@@ -91,15 +77,10 @@ def main() -> None:
     figure.savefig(options.plot, dpi=110)
 
 
-def draw(axes: plt.Axes, name: str, colour: str, points: dict[str, tuple[float, ...]]) -> None:
-    """A point is a time and, unless the model is untrained, an AP."""
-    measured = [point for point in points.values() if len(point) == 2]
-    axes.plot(*np.reshape(measured, (-1, 2)).T, "o-" if measured else ":", color=colour, label=name)
+def draw(axes: plt.Axes, name: str, colour: str, points: dict[str, tuple[float, float]]) -> None:
+    axes.plot(*np.transpose(list(points.values())), "o-", color=colour, label=name)
     for size, point in points.items():
-        if len(point) == 2:
-            axes.annotate(size, point, (4, -10), textcoords="offset points", fontsize=7, color=colour)
-        else:
-            axes.axvline(point[0], color=colour, linestyle=":")
+        axes.annotate(size, point, (4, -10), textcoords="offset points", fontsize=7, color=colour)
 
 
 if __name__ == "__main__":

@@ -16,13 +16,18 @@ from openwater.data.index import Dataset, Frame
 def write_data_set(source: Dataset, root: Path, train: int, val: int) -> None:
     """In the YOLO layout, which both sides read. Four frames in five are 4K, and the fifth is 1080p."""
     large, small = cycle(_frames(source, 3840)), cycle(_frames(source, 1920))
+    copies: dict[Path, Path] = {}  # repeats are links, or a large set would take gigabytes
     for split, count in {"train": train, "val": val}.items():
         images, labels = root / "images" / split, root / "labels" / split
         images.mkdir(parents=True)
         labels.mkdir(parents=True)
         for number in range(count):
             frame = next(large if number % 5 else small)
-            shutil.copyfile(frame.path, images / f"{split}{number}.jpg")
+            image = images / f"{split}{number}.jpg"
+            if frame.path in copies:
+                image.hardlink_to(copies[frame.path])
+            else:
+                copies[frame.path] = shutil.copyfile(frame.path, image)
             corners, size = frame.boxes.reshape(-1, 2, 2), [frame.width, frame.height]
             rows = np.column_stack([frame.labels, corners.mean(1) / size, np.ptp(corners, axis=1) / size])
             np.savetxt(labels / f"{split}{number}.txt", rows, "%.6g")
