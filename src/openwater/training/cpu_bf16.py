@@ -12,13 +12,10 @@ def fp32_forwards(model: nn.Module) -> dict[nn.Module, Callable[[Tensor], Tensor
     for layer in model.modules():
         if isinstance(layer, nn.LayerNorm):  # its parameters' gradients are summed over the rows in bf16
             forwards[layer] = partial(_in_fp32, layer)
-        elif isinstance(layer, nn.Conv2d):
-            if (
-                layer.groups > 1 and max(layer.dilation) > 1
-            ):  # wrong on channels-last maps from about 30 cells
-                forwards[layer] = partial(_in_fp32, layer)
-            elif layer.stride[1] > 1:
-                forwards[layer] = partial(_strided, layer)
+        elif isinstance(layer, nn.Conv2d) and layer.groups > 1 and max(layer.dilation) > 1:
+            forwards[layer] = partial(_in_fp32, layer)  # wrong on channels-last maps from about 30 cells
+        elif isinstance(layer, nn.Conv2d) and layer.stride[1] > 1:
+            forwards[layer] = partial(_strided, layer)
     return forwards
 
 
