@@ -16,13 +16,13 @@ from openwater.evaluation.profiling import time_network
 from openwater.experiments.figures import print_figures
 from openwater.inference import openvino_export
 from openwater.inference.metadata import ExportCard
-from openwater.inference.predictor import views_for
 from openwater.inference.runtimes import (
     OpenVinoRuntime,
     Runtime,
     open_runtime,
 )
 from openwater.inference.scoring import check_classes, detect
+from openwater.inference.search import views_for
 
 log = logging.getLogger(__name__)
 

@@ -4,41 +4,21 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from contextlib import closing
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple, overload
+from typing import overload
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from openwater.boxes import Detections, area
-from openwater.data.images import fit, read_image
-from openwater.data.views import View, gathered
+from openwater.data.images import read_image
 from openwater.errors import OpenwaterError
-from openwater.evaluation.metrics import MIN_SCORE
 from openwater.inference import feeds
-from openwater.inference.batched import detect_frames
 from openwater.inference.prediction import Prediction
 from openwater.inference.prefetch import ahead, side_by_side
 from openwater.inference.runtimes import Runtime
+from openwater.inference.search import Fitted, fit_picture, search
 from openwater.inference.sources import Picture, Source, Video, find_sources
-from openwater.inference.weights import ModelCard
 
 Image = str | Path | np.ndarray
 OnError = Callable[[OpenwaterError], None]
-
-
-class Fitted(NamedTuple):
-    picture: Picture
-    views: list[View]
-
-
-def views_for(card: ModelCard, fixed: tuple[int, int] | None, image: np.ndarray) -> list[View]:
-    """`fixed` is the one input size that an export may have. A frame of another shape shrinks to fit it."""
-    (height, width), long_side = image.shape[:2], card.image_size
-    if fixed and not card.views.tile:
-        longer = max(width, height)
-        long_side = min(long_side, fixed[0] * longer // width, fixed[1] * longer // height)
-    return card.views.of(fit(image, long_side), (width, height), fixed)
 
 
 class Predictor:
@@ -115,7 +95,7 @@ class Predictor:
         return self._fit(Picture(image))
 
     def _fit(self, picture: Picture) -> Fitted:
-        return Fitted(picture, views_for(self.runtime.card, self.runtime.input_size, picture.image))
+        return fit_picture(self.runtime, picture)
 
     def _in_batches(self, pictures: Iterable[Fitted]) -> Iterator[Prediction]:
         run = side_by_side if self.runtime.device.type == "cpu" else map
@@ -136,25 +116,7 @@ class Predictor:
         yield batch
 
     def _predict(self, batch: Sequence[Fitted]) -> list[Prediction]:
-        least = torch.tensor([self.thresholds[name] for name in self.classes])
-        # Merging changes scores, so with several views the thresholds come after it, as in validation.
-        floor = least.clamp(max=MIN_SCORE) if self.runtime.card.views.differences() else least
-
-        def network(images: Tensor) -> tuple[Tensor, Tensor]:
-            boxes, scores = self.runtime(images)
-            # Before the limit, so that one class's rejects do not crowd out another's detections.
-            return boxes, scores * (scores >= floor.to(scores.device))
-
-        inputs = gathered(dict(enumerate(fitted.views for fitted in batch)), self.batch_size)
-        found = detect_frames(network, self.runtime.head, inputs, self.runtime.card.detection_cap, 0)
-        return [self._reported(found[number], least, fitted.picture) for number, fitted in enumerate(batch)]
-
-    def _reported(self, found: Detections, least: Tensor, picture: Picture) -> Prediction:
-        is_visible = area(found.boxes) > 0  # not wholly in the padding
-        boxes, scores, labels = (
-            values[is_visible & (found.scores >= least[found.labels])] for values in found
-        )
-        return Prediction(boxes.numpy(), scores.numpy(), labels.numpy(), self.classes, picture)
+        return search(self.runtime, self.thresholds, self.batch_size, batch)
 
 
 def _raise(error: OpenwaterError) -> None:

@@ -12,8 +12,8 @@ from openwater.data.letterbox import letterbox
 from openwater.data.views import Views
 from openwater.errors import OpenwaterError
 from openwater.evaluation.metrics import MIN_SCORE
-from openwater.inference.predictor import views_for
 from openwater.inference.runtimes import Runtime
+from openwater.inference.search import views_for
 
 
 class Differences(NamedTuple):
