@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -14,17 +15,26 @@ from filelock import FileLock, Timeout
 from openwater.errors import OpenwaterError
 from openwater.files import cache_root
 
-PRECISIONS = {"32": "fp32", "32-true": "fp32", "fp32": "fp32", "bf16": "bf16", "bf16-mixed": "bf16"}
+PRECISIONS = {
+    **dict.fromkeys(["32", "32-true", "fp32"], "fp32"),
+    **dict.fromkeys(["bf16", "bf16-mixed"], "bf16"),
+    **dict.fromkeys(["16", "16-mixed", "fp16"], "fp16"),
+}
 
 
-def choose_device(accelerator: str = "auto") -> torch.device:
+def choose_device(name: str = "auto") -> torch.device:
     """Never falls back to the CPU where a GPU only needs another build of torch or a newer driver."""
-    if accelerator == "cpu":
+    if name == "cpu":
         return torch.device("cpu")
-    if accelerator not in ("auto", "gpu", "cuda"):
-        raise OpenwaterError(f"The device is auto, cpu or gpu, not {accelerator}.")
+    if name == "mps":
+        if not torch.backends.mps.is_available():
+            raise OpenwaterError("device=mps needs a Mac with Apple silicon, and a build of torch for it.")
+        return torch.device("mps", 0)
+    asked = re.fullmatch(r"auto|(?:gpu|cuda)(?::(\d+))?", str(name))
+    if not asked:
+        raise OpenwaterError(f"The device is auto, cpu, gpu, cuda:N or mps, not {name}.")
     if torch.cuda.is_available():
-        return torch.device("cuda")
+        return _cuda_device(int(asked[1] or 0))
     if _has_visible_nvidia_gpu():
         cause = (
             f"the driver may be too old for its CUDA {torch.version.cuda}. Update the driver, or"
@@ -36,9 +46,16 @@ def choose_device(accelerator: str = "auto") -> torch.device:
             "matching build from https://pytorch.org/get-started/locally/. "
             "To use the CPU, set CUDA_VISIBLE_DEVICES=-1."
         )
-    if accelerator != "auto":
+    if name != "auto":
         raise OpenwaterError("A GPU was asked for, but there is no NVIDIA GPU here.")
     return torch.device("cpu")
+
+
+def _cuda_device(index: int) -> torch.device:
+    if index >= torch.cuda.device_count():
+        visible = ", ".join(f"cuda:{number}" for number in range(torch.cuda.device_count()))
+        raise OpenwaterError(f"There is no GPU cuda:{index}. This process sees {visible}.")
+    return torch.device("cuda", index)
 
 
 def _has_visible_nvidia_gpu() -> bool:
@@ -49,21 +66,23 @@ def _has_visible_nvidia_gpu() -> bool:
 
 
 def choose_precision(precision: str | int, device: torch.device) -> str:
-    """ "fp32" or "bf16". The automatic choice is bf16 wherever the hardware computes in it."""
+    """One of fp32, bf16 and fp16. The automatic choice is bf16 wherever the hardware computes in it."""
     if precision == "auto":
         if device.type == "cuda":
-            return "bf16" if torch.cuda.get_device_capability()[0] >= 8 else "fp32"
-        return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+            return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
+        return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
     if str(precision) not in PRECISIONS:
-        raise OpenwaterError(f"trainer.precision is auto, 32 or bf16, not {precision}.")
+        raise OpenwaterError(f"trainer.precision is auto, 32, bf16 or 16-mixed, not {precision}.")
     return PRECISIONS[str(precision)]
 
 
 def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
+    if device.type == "mps":
+        return "Apple GPU"
     threads = torch.get_num_threads()
-    return f"CPU ({platform.machine()}, {threads} thread{'s' * (threads > 1)})"
+    return f"CPU ({platform.machine()}, {threads} {'thread' if threads == 1 else 'threads'})"
 
 
 def usable_cores() -> int:
@@ -91,9 +110,10 @@ def has_device_to_itself(device: torch.device) -> bool:
 
 
 def _claims(device: torch.device) -> Path:
-    name = (
-        torch.cuda.get_device_properties(device).uuid if device.type == "cuda" else f"cpu-{platform.node()}"
-    )
-    folder = cache_root() / "devices" / str(name)
+    if device.type == "cuda":
+        name = str(torch.cuda.get_device_properties(device).uuid)
+    else:
+        name = f"{device.type}-{platform.node()}"
+    folder = cache_root() / "devices" / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder

@@ -31,7 +31,7 @@ ROOT = Path(__file__).parents[2]
         ("trainer.accumulate_grad_batches=4", "Use recipe.images_per_update"),
         ("+trainer.max_epochs=4", "Use epochs"),
         ("trainer.profilr=simple", "Did you mean profiler"),
-        ("trainer.precision=16", "auto, 32 or bf16"),
+        ("trainer.precision=64", "auto, 32, bf16 or 16-mixed"),
         ("image_size=100", "such as 96 or 128"),
         ("neck=cgafusion", "at least 128"),
         ("hydra.run.dir=here", "Runs go to output="),
