@@ -50,10 +50,44 @@ def read_header(path: Path) -> Header:
     return Header(width, height, orientation if isinstance(orientation, int) and 1 < orientation < 9 else 1)
 
 
-def read_image(path: Path) -> np.ndarray:
-    """Decode a file, turned upright as its EXIF tag says."""
+def page_count(path: Path) -> int:
+    """How many pictures a file holds. A TIFF's overviews and masks, and a JPEG's previews, do not count."""
+    return len(_page_positions(path))
+
+
+def _page_positions(path: Path) -> list[int]:
+    read_header(path)
+    with Image.open(path) as image:
+        if not isinstance(image, TiffImagePlugin.TiffImageFile):
+            return [0] if image.format == "MPO" else list(range(getattr(image, "n_frames", 1)))
+        tags, positions, seen = TiffImagePlugin.ImageFileDirectory_v2(_start(path)), [], []
+        while tags.next and tags.next not in seen:
+            seen.append(tags.next)
+            image.fp.seek(tags.next)
+            tags.load(image.fp)
+            if not tags.get(254, 0) & 0b101:  # NewSubfileType: reduced or mask
+                positions.append(len(seen) - 1)
+        return positions or [0]
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        start = file.read(16)
+    return start if 43 in start[2:4] else start[:8]
+
+
+def read_image(path: Path, page: int = 0) -> np.ndarray:
+    """Decode one page of a file, turned upright as its EXIF tag says."""
     read_header(path)  # refuses an oversized image before it takes the memory
-    return _decode(path, cv2.IMREAD_COLOR_RGB)
+    if not page:
+        return _decode(path, cv2.IMREAD_COLOR_RGB)
+    position = _page_positions(path)[page]
+    found, pages = cv2.imdecodemulti(
+        np.fromfile(path, np.uint8), cv2.IMREAD_COLOR, None, (position, position + 1)
+    )
+    if not found:
+        raise OpenwaterError(f"Cannot read page {page + 1} of the image {path}: it is damaged.")
+    return cv2.cvtColor(pages[0], cv2.COLOR_BGR2RGB)
 
 
 def read_preview(path: Path) -> np.ndarray:
