@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 from openwater.errors import OpenwaterError
 
 PARTIAL_SUFFIX = ".partial"
+OWN_CACHE_FOLDER = "openwater-cache"
 
 
 @contextmanager
@@ -52,3 +53,11 @@ def slug(text: str, longest: int = 100) -> str:
 def cache_root() -> Path:
     """Where decoded frames and generated data sets are kept, shared by every run."""
     return Path(os.environ.get("OPENWATER_CACHE") or user_cache_path("openwater"))
+
+
+def cache_folder(kind: str) -> Path:
+    """A folder that is ours alone, which `openwater cache` lists and clears. It may not exist yet.
+
+    OPENWATER_CACHE may be a folder where the user has a `kind` of their own, so ours lies inside that.
+    """
+    return cache_root() / kind / OWN_CACHE_FOLDER
