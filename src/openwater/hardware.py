@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import torch
 from filelock import FileLock, Timeout
 
@@ -20,6 +21,7 @@ PRECISIONS = {
     **dict.fromkeys(["bf16", "bf16-mixed"], "bf16"),
     **dict.fromkeys(["16", "16-mixed", "fp16"], "fp16"),
 }
+CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -87,6 +89,13 @@ def device_name(device: torch.device) -> str:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_memory() -> int:
+    """Bytes of RAM: the machine's, or a container's limit if that is less."""
+    total = int(psutil.virtual_memory().total)
+    limit = CONTAINER_MEMORY.read_text().strip() if CONTAINER_MEMORY.exists() else "max"
+    return total if limit == "max" else min(total, int(limit))
 
 
 @contextmanager
