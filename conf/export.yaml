@@ -12,5 +12,6 @@ views: # as for `train`; null keeps the model's own
   {tile: null, overlap: null, whole_frame: null, flip: null, scales: null}
 threshold: null # to store in place of the model's, as for predict
 recall: null
+device: cpu # where the original runs when the export is compared with it: or gpu, cuda:1 or mps
 calibration_images: 300 # for int8, spread evenly over the training split
 output: null # null is a folder of its own under outputs/export/

@@ -43,6 +43,11 @@ class Detector:
         side = min(
             self.preprocessing["long_side"], self.width * longer // width, self.height * longer // height
         )
+        if longer * self.preprocessing["long_side"] > 2 * self.preprocessing.get("frame_side", 5456) * side:
+            raise ValueError(
+                f"A frame of {width}x{height} would be shrunk over twice as far as in training, and small "
+                "objects would be lost. `openwater predict` searches it in pieces."
+            )
         new_width, new_height = round(width * (side / longer)), round(height * (side / longer))
         left, top = (self.width - new_width) // 2, (self.height - new_height) // 2
         canvas = np.full((1, self.height, self.width, 3), self.preprocessing["padding_value"], np.uint8)

@@ -16,11 +16,14 @@ from support import detector, disturbed, result, settings
 from torch.nn.functional import interpolate
 
 import openwater
+from openwater.data.framing import Framing
 from openwater.data.letterbox import as_input
+from openwater.data.views import Views
 from openwater.errors import OpenwaterError
 from openwater.experiments.configs import Configs
 from openwater.inference import openvino_export
 from openwater.inference.runtimes import open_runtime
+from openwater.inference.verification import verify
 from openwater.inference.weights import ModelCard, save_weights
 from openwater.models.build import PARTS
 from openwater.models.necks.csfcn import TOKEN_ROWS, pool_as_product, pool_to_rows
@@ -104,6 +107,19 @@ def test_an_export_runs_no_code_that_it_names_until_trusted(exported):
         openwater.load(exported)
 
 
+def test_onnx_runtime_is_given_the_chosen_gpu(exported, monkeypatch):
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr("openwater.inference.runtimes.choose_device", torch.device)
+    with (
+        patch("onnxruntime.InferenceSession", side_effect=RuntimeError) as session,
+        pytest.raises(OpenwaterError, match="cannot load"),
+    ):
+        open_runtime(exported, device="cuda:1")
+    assert session.call_args.args[2:] == (["CUDAExecutionProvider"], [{"device_id": 1}])
+    with pytest.raises(OpenwaterError, match="For mps, use the weights"):
+        open_runtime(exported, device="mps")
+
+
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_onnx_runtime_may_not_take_the_cpu_for_a_gpu(exported, monkeypatch):
     """As with onnxruntime-gpu built for another CUDA: the provider is listed, and does not start."""
@@ -139,6 +155,7 @@ def test_a_wrong_export_is_never_written(tmp_path, neck, message, capfd):
         ({"format": "tflite"}, "onnx or openvino"),
         ({"precision": "int8"}, "openvino has fp32, fp16, int8"),
         ({"frame_size": 1080}, "WIDTHxHEIGHT"),
+        ({"frame_size": "64000x64000"}, "at most 500 megapixels"),
     ],
 )
 def test_mistakes_get_a_message(weights, tmp_path, options, message, capsys):
@@ -176,6 +193,29 @@ def test_a_fixed_shape_takes_any_frame_in_openwater_and_in_the_example(weights, 
     )
     assert command("evaluate", weights=tmp_path, data__root=data, output=tmp_path / "scores") == 0
     assert result(tmp_path / "scores")["metrics"]["AP50"] == 1
+
+    strip = spots.write_image(tmp_path / "strip.png", spots.scene((11_000, 100)))
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        example(tmp_path / "model.onnx", [strip])
+    assert b"searches it in pieces" in refusal.value.stderr
+
+
+class Shifted:
+    """A runtime that gives one box of `side` pixels, moved by `shift`."""
+
+    input_size, framing = (128, 128), Framing(128, Views(), fixed=(128, 128))
+
+    def __init__(self, side, shift=0.0):
+        self.box = torch.tensor([[[0.0, 0, side, side]]]) + shift
+
+    def __call__(self, images):
+        return self.box, torch.ones(1, 1, 1)
+
+
+def test_fp16_may_move_a_box_only_by_a_share_of_its_size():
+    assert verify(Shifted(200), Shifted(200, 5), [spots.scene()], "fp16")["box_ratio"] == pytest.approx(0.025)
+    with pytest.raises(OpenwaterError, match=r"1 px and 14\.3% in a box"):
+        verify(Shifted(7), Shifted(7, 1), [spots.scene()], "fp16")
 
 
 def test_pooling_for_export_equals_adaptive_pooling():

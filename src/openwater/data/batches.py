@@ -1,7 +1,7 @@
 """Samples gathered into batches. Every batch is a pure function of its key, so workers cannot change it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,11 +12,12 @@ from torch import Tensor
 from openwater.boxes import Targets
 from openwater.data.augmentation import Augmentation
 from openwater.data.crops import Cropper
-from openwater.data.images import fitted_size
+from openwater.data.framing import Framing
+from openwater.data.images import fitted_size, read_image
 from openwater.data.index import Split
 from openwater.data.letterbox import padded_size
 from openwater.data.samples import IGNORE, Sample, Samples
-from openwater.data.views import Inputs, Views, gathered, inputs_at_once
+from openwater.data.views import Inputs, Size, View, Views, gathered, inputs_at_once
 
 
 class Batch(NamedTuple):
@@ -74,25 +75,49 @@ EvaluationBatch = list[Inputs]  # every view of some frames
 
 
 class EvaluationBatches:
-    def __init__(self, split: Split, samples: Samples, image_size: int, views: Views) -> None:
-        self.samples, self.views = samples, views
+    """The arguments after `samples` are those of `Framing`."""
+
+    def __init__(
+        self,
+        split: Split,
+        samples: Samples,
+        image_size: int,
+        views: Views,
+        frame_side: int | None = None,
+        fixed: Size | None = None,
+    ) -> None:
+        self.samples, self.framing = samples, Framing(image_size, views, frame_side, fixed)
         self.sizes = np.array([(frame.width, frame.height) for frame in split.frames])
-        by_size = defaultdict(list)
+        self.originals = {}  # the files of the frames for which a sample has the wrong size
+        by_size, very_large = defaultdict(list), []
         for index, frame in enumerate(split.frames):
-            by_size[padded_size(*fitted_size(frame.width, frame.height, image_size))].append(index)
+            if needs_pieces := self.framing.needs_pieces((frame.width, frame.height)):
+                very_large.append([index])
+            else:
+                by_size[padded_size(*fitted_size(frame.width, frame.height, image_size))].append(index)
+            if needs_pieces or fixed:
+                self.originals[index] = frame.path
         self.groups = [
             indices[start : start + inputs_at_once(size)]
             for size, indices in by_size.items()
             for start in range(0, len(indices), inputs_at_once(size))
         ]
+        self.ordinary = len(self.groups)  # each batch after these is one very large frame
+        self.groups += very_large
 
     def __len__(self) -> int:
         return len(self.groups)
 
     def __getitem__(self, position: int) -> EvaluationBatch:
-        return gathered(
-            {
-                index: self.views.of(self.samples[index].image, tuple(self.sizes[index].tolist()))
-                for index in self.groups[position]
-            }
-        )
+        return list(self.inputs(position))
+
+    def inputs(self, position: int) -> Iterator[Inputs]:
+        """A batch's inputs, each made when it is asked for."""
+        one_by_one = self.framing.fixed or position >= self.ordinary
+        views = {index: self._views(index) for index in self.groups[position]}
+        return gathered(views, 1 if one_by_one else None)
+
+    def _views(self, index: int) -> Iterable[View]:
+        if index in self.originals:
+            return self.framing.views_of(read_image(self.originals[index]))
+        return self.framing.views.of(self.samples[index].image, tuple(self.sizes[index].tolist()))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from openwater.boxes import Detections
+from openwater.boxes import Detections, sizes
 from openwater.data.images import GREY
 from openwater.models.contract import COARSEST_STRIDE
 
@@ -20,6 +20,7 @@ class Placement(NamedTuple):
     size: tuple[int, int]  # the (width, height) of that in the input, without padding
     flipped: bool = False
     pass_number: int = 0  # the inputs of one pass cover the frame together
+    least_side: float = 0  # in the frame's pixels: a detection whose longer side is shorter does not count
 
 
 def padded_size(width: int, height: int) -> tuple[int, int]:
@@ -53,4 +54,7 @@ def restore(found: Detections, placement: Placement, size: tuple[int, int]) -> D
     boxes = boxes.clamp(min=0).minimum(extent)
     if placement.flipped:
         boxes[:, [0, 2]] = extent[0] - boxes[:, [2, 0]]
-    return Detections(boxes + torch.tensor([left, top] * 2), found.scores.cpu(), found.labels.cpu())
+    found = Detections(boxes + torch.tensor([left, top] * 2), found.scores.cpu(), found.labels.cpu())
+    if placement.least_side:
+        return Detections(*(values[sizes(boxes).amax(1) >= placement.least_side] for values in found))
+    return found

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from itertools import product
 from typing import Any, NamedTuple
@@ -19,6 +19,9 @@ from openwater.models.contract import COARSEST_STRIDE
 Size = tuple[int, int]  # width, height
 
 LEAST_TILE = 128
+LARGEST_INPUT = 8192  # a side. The activations of even the smallest model then take gigabytes
+LARGEST_TILED_FRAME = 32_000
+MOST_SCALES = 16
 BATCH_SIZE = 16
 BATCH_PIXELS = BATCH_SIZE * 672 * 672  # larger inputs come in smaller batches
 
@@ -27,6 +30,15 @@ class View(NamedTuple):
     pixels: np.ndarray
     input_size: Size  # with its padding
     placement: Placement
+
+    def in_pass(self, number: int, flipped: bool) -> "View":
+        pixels = cv2.flip(self.pixels, 1) if flipped else self.pixels
+        return View(pixels, self.input_size, self.placement._replace(flipped=flipped, pass_number=number))
+
+
+def check_input_side(key: str, side: int) -> None:
+    if side > LARGEST_INPUT:
+        raise OpenwaterError(f"{key} is at most {LARGEST_INPUT:,}, not {side:,}.")
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,7 @@ class Views:
 
     def __post_init__(self) -> None:
         check_count("views.tile", self.tile, 0)
+        check_input_side("views.tile", self.tile)
         if self.tile % COARSEST_STRIDE or 0 < self.tile < LEAST_TILE:
             raise OpenwaterError(
                 f"views.tile is 0 for none, or a multiple of {COARSEST_STRIDE} from {LEAST_TILE} up, "
@@ -52,6 +65,8 @@ class Views:
                 raise OpenwaterError(f"views.{name} is true or false, not {getattr(self, name)}.")
         if not isinstance(self.scales, list | tuple) or not self.scales:
             raise OpenwaterError(f"views.scales is a list such as [1,0.75], not {self.scales}.")
+        if len(self.scales) > MOST_SCALES:
+            raise OpenwaterError(f"views.scales has at most {MOST_SCALES} entries, not {len(self.scales)}.")
         for scale in self.scales:
             check_number("Each of views.scales", scale, 0.1, 1)
         object.__setattr__(self, "scales", tuple(sorted(set(self.scales), reverse=True)))
@@ -73,43 +88,52 @@ class Views:
             key: value for key, value in asdict(self).items() if value != plain[key] and key not in unused
         }
 
+    def check_long_side(self, key: str, side: int) -> None:
+        """Refuses a size of frame that could not be looked at through these views."""
+        if side > (LARGEST_TILED_FRAME if self.tile else LARGEST_INPUT):
+            raise OpenwaterError(
+                f"{key} is at most {LARGEST_INPUT:,}, or {LARGEST_TILED_FRAME:,} with views.tile, "
+                f"not {side:,}. Very large frames are searched in pieces without it."
+            )
+
+    def passes(self) -> list[tuple[float, bool]]:
+        """The scale of each pass over a frame, and whether it is mirrored."""
+        return list(product(self.scales, [False, True] if self.flip else [False]))
+
     def of(self, image: np.ndarray, original: Size, fixed: Size | None = None) -> list[View]:
         """`image` is a frame of size `original`, at the working size. An export may have a `fixed` input."""
         views = []
-        for number, (scale, flipped) in enumerate(product(self.scales, [False, True][: 1 + self.flip])):
+        for number, (scale, flipped) in enumerate(self.passes()):
             scaled = image if scale == 1 else fit(image, max(round(scale * max(image.shape[:2])), 1))
-            for pixels, region in self._pieces(scaled, original):
+            for pixels, region in self._tiles(scaled, original):
                 size = pixels.shape[1], pixels.shape[0]
-                views.append(
-                    View(
-                        cv2.flip(pixels, 1) if flipped else pixels,
-                        (self.tile, self.tile) if self.tile else fixed or padded_size(*size),
-                        Placement(region, size, flipped, number),
-                    )
-                )
+                input_size = (self.tile, self.tile) if self.tile else fixed or padded_size(*size)
+                views.append(View(pixels, input_size, Placement(region, size)).in_pass(number, flipped))
         return views
 
     def input_size(self, frame: Size, long_side: int) -> Size:
         """The largest input that a frame gives."""
         return (self.tile, self.tile) if self.tile else padded_size(*fitted_size(*frame, long_side))
 
-    def _pieces(self, image: np.ndarray, original: Size) -> Iterator[tuple[np.ndarray, tuple[float, ...]]]:
+    def _tiles(self, image: np.ndarray, original: Size) -> Iterator[tuple[np.ndarray, tuple[float, ...]]]:
         height, width = image.shape[:2]
         whole = (0, 0, *original)
         if not self.tile or max(width, height) <= self.tile:
             yield image, whole
             return
-        for (top, bottom), (left, right) in product(self._spans(height), self._spans(width)):
+        rows, columns = (tile_spans(length, self.tile, self.overlap) for length in (height, width))
+        for (top, bottom), (left, right) in product(rows, columns):
             region = np.multiply([left, top, right, bottom], original * 2) / ([width, height] * 2)
             yield image[top:bottom, left:right], tuple(region.tolist())
         if self.whole_frame:
             yield fit(image, self.tile), whole
 
-    def _spans(self, length: int) -> list[tuple[int, int]]:
-        """The fewest tiles that overlap by at least `overlap`, spread evenly."""
-        spare = max(length - self.tile, 0)
-        starts = np.linspace(0, spare, math.ceil(spare / (self.tile * (1 - self.overlap))) + 1)
-        return [(round(start), min(round(start) + self.tile, length)) for start in starts.tolist()]
+
+def tile_spans(length: int, tile: int, overlap: float) -> list[tuple[int, int]]:
+    """The fewest tiles that overlap by at least `overlap`, spread evenly."""
+    spare = max(length - tile, 0)
+    starts = np.linspace(0, spare, math.ceil(spare / (tile * (1 - overlap))) + 1)
+    return [(round(start), min(round(start) + tile, length)) for start in starts.tolist()]
 
 
 class Inputs(NamedTuple):
@@ -122,16 +146,18 @@ def inputs_at_once(size: Size) -> int:
     return min(max(BATCH_PIXELS // math.prod(size), 1), BATCH_SIZE)
 
 
-def gathered(frames: dict[int, list[View]], batch_size: int | None = None) -> list[Inputs]:
+def gathered(frames: Mapping[int, Iterable[View]], batch_size: int | None = None) -> Iterator[Inputs]:
     """Views batched only with others of their padded size, so that no result depends on its neighbours."""
-    by_size = defaultdict(list)
+    waiting: dict[Size, list[tuple[int, View]]] = defaultdict(list)
     for frame, views in frames.items():
         for view in views:
-            by_size[view.input_size].append((frame, view.pixels, view.placement))
-    batches = []
-    for size, rows in by_size.items():
-        count = batch_size or inputs_at_once(size)
-        for start in range(0, len(rows), count):
-            owners, pixels, placements = zip(*rows[start : start + count], strict=True)
-            batches.append(Inputs(letterbox(pixels, size), list(owners), list(placements)))
-    return batches
+            waiting[view.input_size].append((frame, view))
+            if len(waiting[view.input_size]) == (batch_size or inputs_at_once(view.input_size)):
+                yield _as_inputs(waiting.pop(view.input_size))
+    yield from map(_as_inputs, waiting.values())
+
+
+def _as_inputs(rows: Sequence[tuple[int, View]]) -> Inputs:
+    owners, views = zip(*rows, strict=True)
+    images = letterbox([view.pixels for view in views], views[0].input_size)
+    return Inputs(images, list(owners), [view.placement for view in views])

@@ -33,6 +33,10 @@ class RecallCurve:
     def most_hits(self) -> int:
         return int(self.hits.max(initial=0))
 
+    @property
+    def is_informative(self) -> bool:
+        return self.most_hits > 0 and self.objects >= FEWEST_OBJECTS
+
     def threshold(self, recall: float | None = None) -> float:
         """That of the best F-score or, given `recall`, the highest that comes as near to it as any."""
         if not self.most_hits or (recall is None and self.objects < FEWEST_OBJECTS):
@@ -87,10 +91,10 @@ def recall_table(curves: Mapping[str, RecallCurve]) -> dict[str, list[float]]:
 
 
 def look_up(table: Mapping[str, Sequence[float]], recall: float) -> dict[str, float]:
-    """The thresholds of a `recall_table` for one target."""
+    """The thresholds of a `recall_table` for one target, for the classes that it has any for."""
     _warn_if_short({name: len(row) / 100 for name, row in table.items()}, recall)
     percent = _round_up(100 * recall)
-    return {name: row[:percent][-1] if row else DEFAULT_THRESHOLD for name, row in table.items()}
+    return {name: row[:percent][-1] for name, row in table.items() if row}
 
 
 def _warn_if_short(reached: Mapping[str, float], recall: float) -> None:

@@ -31,7 +31,7 @@ from openwater.experiments.result_file import LABELS, PREDICTIONS
 from openwater.experiments.results import record_scores, write_predictions, write_result
 from openwater.files import write_file
 from openwater.hardware import has_device_to_itself
-from openwater.inference.calibration import calibrated
+from openwater.inference.calibration import calibrated, taking_whole
 from openwater.inference.runtimes import Runtime, TorchRuntime, model_file
 from openwater.inference.scoring import check_classes, detect
 from openwater.inference.weights import BEST_WEIGHTS, save_weights
@@ -53,7 +53,8 @@ def evaluate(settings: dict[str, Any]) -> None:
         raise OpenwaterError("Give either weights=PATH or predictions=FILE. --help has examples.")
     if settings["recall"] is not None:
         check_number("recall", settings["recall"], 0, 1)
-    runtime = open_model(settings) if settings["weights"] else None
+    # Here `recall` chooses thresholds, and needs no stored ones.
+    runtime = open_model(settings | {"recall": None}) if settings["weights"] else None
     file = model_file(Path(settings["weights"])) if runtime else given_path(settings, "predictions")
     dataset = build(settings["data"])
     split = dataset.split(str(settings["split"]))
@@ -65,7 +66,7 @@ def evaluate(settings: dict[str, Any]) -> None:
         check_units(detections, split, file)
 
     name = str(settings["name"] or name_of(file))
-    model = runtime and [runtime.card.image_size, runtime.card.views.differences(), runtime.description]
+    model = runtime and _describe(runtime, split)
     asked = [name, *(settings[key] for key in ("data", "recall", "store"))]
     request = digest(["evaluate", content_digest(file), model, split.fingerprint(), *asked])
     parent = Path("runs") if split.labelled else OUTPUTS / "submissions"
@@ -96,6 +97,15 @@ def evaluate(settings: dict[str, Any]) -> None:
     log.info(f"Written to {folder}")
 
 
+def _describe(runtime: Runtime, split: Split) -> list[Any]:
+    """What decides a model's detections, beside its file."""
+    card = runtime.card
+    description = [card.image_size, card.views.differences(), runtime.description]
+    if any(runtime.framing.needs_pieces((frame.width, frame.height)) for frame in split.frames):
+        description.append("in pieces")
+    return description
+
+
 def _check(settings: dict[str, Any], runtime: Runtime | None, split: Split) -> None:
     if type(settings["store"]) is not bool:
         raise OpenwaterError(f"store is true or false, not {settings['store']}.")
@@ -113,12 +123,15 @@ def _thresholds(
 ) -> dict[str, Any]:
     """What each class finds at the thresholds that this split suggests, and at the model's own."""
     curves = recall_curves(split, found)
-    card = None
     if settings["store"]:
         assert isinstance(runtime, TorchRuntime)
         card = calibrated(runtime.card, split, found, settings["recall"])
+        if runtime.size_is_given:
+            card = taking_whole(card, [(frame.width, frame.height) for frame in split.frames])
         save_weights(folder / BEST_WEIGHTS, runtime.detector.state_dict(), card)
-    chosen = (card and card.thresholds) or thresholds_of(curves, settings["recall"])
+        chosen = thresholds_of(curves) | (card.thresholds or {})
+    else:
+        chosen = thresholds_of(curves, settings["recall"])
     write_plots(folder, curves, chosen)
     sets = {"thresholds": chosen, "stored_thresholds": runtime and runtime.card.thresholds}
     return {

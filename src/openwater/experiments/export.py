@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from openwater.data.images import read_image
+from openwater.data.images import MAX_PIXELS, read_image
 from openwater.datasets import synthetic
 from openwater.errors import OpenwaterError
 from openwater.evaluation.network import Network
@@ -28,6 +28,7 @@ from openwater.extras import require
 from openwater.files import write_file
 from openwater.hardware import PRECISIONS
 from openwater.inference import openvino_export
+from openwater.inference.calibration import taking_whole
 from openwater.inference.loading import settle_thresholds
 from openwater.inference.metadata import ExportCard
 from openwater.inference.onnx_export import OPSET, to_onnx
@@ -51,7 +52,7 @@ PROBES = 3
 def export(settings: dict[str, Any]) -> None:
     kind, precision = _format(settings)
     file = model_file(given_path(settings, "weights"))
-    original = open_model(settings | {"device": "cpu", "precision": None, "cuda_graph": False})
+    original = open_model(settings | {"precision": None, "cuda_graph": False})
     if not isinstance(original, TorchRuntime):
         raise OpenwaterError(f"{file} is an export already. Give the .safetensors weights that it came from.")
     card = _export_card(original, settings, precision)
@@ -107,15 +108,23 @@ def _export_card(original: TorchRuntime, settings: dict[str, Any], precision: st
     if settings["threshold"] is not None or settings["recall"] is not None:
         card = replace(card, thresholds=settle_thresholds(card, settings["threshold"], settings["recall"]))
     if settings["frame_size"] is not None:
-        if not (sides := re.fullmatch(r"([1-9]\d*)[x×]([1-9]\d*)", str(settings["frame_size"]))):
-            raise OpenwaterError(
-                f"frame_size is WIDTHxHEIGHT, such as 1920x1080, not {settings['frame_size']}."
-            )
-        input_size = card.views.input_size((int(sides[1]), int(sides[2])), card.image_size)
+        frame = _frame_size(settings["frame_size"])
+        input_size = card.views.input_size(frame, card.image_size)
+        if original.size_is_given:
+            card = taking_whole(card, [frame])
     channels: Any = original.detector.neck.channels
     return ExportCard(
         card, precision, input_size, channels, model_profile(original, timed=False, by_part=True)
     )
+
+
+def _frame_size(text: object) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"([1-9]\d{0,8})[x×]([1-9]\d{0,8})", str(text))):
+        raise OpenwaterError(f"frame_size is WIDTHxHEIGHT, such as 1920x1080, not {text}.")
+    width, height = int(sides[1]), int(sides[2])
+    if width * height > MAX_PIXELS:
+        raise OpenwaterError(f"frame_size is at most {MAX_PIXELS // 10**6} megapixels, not {text}.")
+    return width, height
 
 
 def _write_floating(original: TorchRuntime, card: ExportCard, path: Path) -> None:
@@ -124,14 +133,16 @@ def _write_floating(original: TorchRuntime, card: ExportCard, path: Path) -> Non
         require("onnx").helper.set_model_props(graph, card.to_metadata())
         write_file(path, graph.SerializeToString())
     else:
-        model = openvino_export.from_onnx(to_onnx(original.network, card.input_size))
+        model = openvino_export.from_onnx(to_onnx(Network(original.detector), card.input_size))
         openvino_export.save(model, card.to_metadata(), path, halve_weights=card.precision == "fp16")
 
 
 def _show(result: dict[str, Any]) -> None:
     subject = "Before INT8, it" if "int8" in result else "It"
-    differences = "{box_pixels:.2g} px in any box and {score_ratio:.3%} in any score".format(
-        **result["verification"]
+    differences = (
+        "{box_pixels:.2g} px and {box_ratio:.2%} in any box, and {score_ratio:.3%} in any score".format(
+            **result["verification"]
+        )
     )
     log.info(f"{subject} is within {differences} of the original.")
     if figures := result.get("int8"):

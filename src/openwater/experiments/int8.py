@@ -22,7 +22,6 @@ from openwater.inference.runtimes import (
     open_runtime,
 )
 from openwater.inference.scoring import check_classes, detect
-from openwater.inference.search import views_for
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +46,7 @@ def quantize(path: Path, card: ExportCard, dataset: Dataset, settings: dict[str,
     assert isinstance(floating, OpenVinoRuntime)
 
     def prepare(file: Path) -> np.ndarray:
-        views = views_for(floating.card, floating.input_size, read_image(file))
+        views = list(floating.framing.views_of(read_image(file)))
         view = views[file.stat().st_size % len(views)]  # any, but the same each time
         return letterbox([view.pixels], view.input_size).numpy()
 
@@ -71,7 +70,7 @@ def _measure(runtime: Runtime, dataset: Dataset) -> dict[str, Any]:
 
     split, cap = dataset.split("val"), dataset.detection_cap
     metrics = coco_metrics(split, detect(runtime, split, cap), cap)
-    size = views_for(runtime.card, runtime.input_size, read_image(split.frames[0].path))[0].input_size
+    size = next(iter(runtime.framing.views_of(read_image(split.frames[0].path)))).input_size
     speed = time_network(runtime, size, runtime.device, runtime.description, takes_batches=False)
     return {
         "AP": metrics["AP"],

@@ -11,6 +11,7 @@ from typing import Any
 from openwater.building import build
 from openwater.data.checks import check_images
 from openwater.data.crops import Cropper
+from openwater.data.framing import frame_side_of
 from openwater.data.index import Dataset, Split
 from openwater.data.samples import DecodedSamples
 from openwater.data.views import Views
@@ -52,6 +53,7 @@ class Job:
             self.settings["working_size"] or self.settings["image_size"],
             self.dataset.detection_cap,
             views=Views().changed(self.settings["views"]),
+            frame_side=frame_side_of(self.dataset.split("train")),
         )
 
     def frames(self, name: str) -> DecodedSamples:

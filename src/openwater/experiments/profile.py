@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from openwater.data.views import LARGEST_INPUT, check_input_side
 from openwater.errors import OpenwaterError, check_count
 from openwater.evaluation.anatomy import part_paths
 from openwater.evaluation.profiling import measure_size, size_of_parts, time_network, time_parts
@@ -67,7 +68,7 @@ def profile(settings: dict[str, Any]) -> None:
 
 def model_profile(runtime: Runtime, timed: bool, by_part: bool = False) -> dict[str, Any]:
     """A result's "profile". An export's counts are those of its original, and its times are its own."""
-    side = runtime.card.image_size
+    side = _profiled_side(runtime.card)
     if isinstance(runtime, ExportedRuntime):
         figures = dict(runtime.export.profile)
         side = figures["image_size"]
@@ -82,6 +83,11 @@ def model_profile(runtime: Runtime, timed: bool, by_part: bool = False) -> dict[
     return figures | time_network(runtime, size, runtime.device, runtime.description, not runtime.input_size)
 
 
+def _profiled_side(card: ModelCard) -> int:
+    """A tile, where the frame is larger than any input may be."""
+    return card.views.tile if card.views.tile and card.image_size > LARGEST_INPUT else card.image_size
+
+
 def _stored(settings: dict[str, Any]) -> Runtime:
     defaults = plain(Configs().compose("profile", [])[0])
     if any(settings[key] != defaults[key] for key in (*PARTS, "num_classes")):
@@ -92,6 +98,7 @@ def _stored(settings: dict[str, Any]) -> Runtime:
 def untrained_model(settings: dict[str, Any]) -> Runtime:
     size = PAPERS_SIZE if settings["image_size"] is None else settings["image_size"]
     check_image_size(size)
+    check_input_side("image_size", size)
     check_count("num_classes", settings["num_classes"], 1)
     card = ModelCard(
         {part: settings[part] for part in PARTS}, tuple(map(str, range(settings["num_classes"]))), size
@@ -104,7 +111,7 @@ def untrained_model(settings: dict[str, Any]) -> Runtime:
 
 
 def _parts(runtime: TorchRuntime, timed: bool) -> dict[str, dict[str, Any]]:
-    architecture, size = runtime.card.architecture, runtime.card.image_size
+    architecture, size = runtime.card.architecture, _profiled_side(runtime.card)
     paths = part_paths(runtime.detector, architecture)
     times = time_parts(runtime.network, paths, size, runtime.device) if timed else {}
     sizes = size_of_parts(runtime.detector, architecture, size)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from openwater.boxes import Detections
 from openwater.data.batches import EvaluationBatch, EvaluationBatches
+from openwater.data.framing import Framing
 from openwater.data.index import Split
 from openwater.data.letterbox import as_input, restore
 from openwater.data.samples import Samples
@@ -21,19 +22,24 @@ from openwater.models.contract import Head
 from openwater.models.detector import Detector
 
 Decode = Callable[[Tensor], tuple[Tensor, Tensor]]  # as `Network`
+Detect = Callable[[Tensor], list[Detections]]  # inputs → what each shows, in its own pixels
 
 
 @torch.inference_mode()
-def detect_frames(
-    network: Decode, head: Head, batches: Iterable[Inputs], cap: int, min_score: float = MIN_SCORE
-) -> dict[int, Detections]:
-    """Frame → detections in its own pixels. Validation, `evaluate` and `predict` all come through here."""
-    limit, seen = detections_to_keep(cap), defaultdict(list)
+def detect_views(detect: Detect, batches: Iterable[Inputs]) -> Iterator[tuple[int, Seen]]:
+    """Each view's frame and detections. Validation, `evaluate` and `predict` all come through here."""
     for images, frames, placements in batches:
         size = images.shape[2], images.shape[1]
-        selected = head.select(*network(images), min_score, limit)
-        for frame, placement, found in zip(frames, placements, selected, strict=True):
-            seen[frame].append(Seen(restore(found, placement, size), placement))
+        for frame, placement, found in zip(frames, placements, detect(images), strict=True):
+            yield frame, Seen(restore(found, placement, size), placement)
+
+
+@torch.inference_mode()
+def detect_frames(network: Decode, head: Head, batches: Iterable[Inputs], cap: int) -> dict[int, Detections]:
+    """Frame → as many detections as are scored, in its own pixels."""
+    limit, seen = detections_to_keep(cap), defaultdict(list)
+    for frame, view in detect_views(lambda images: head.select(*network(images), MIN_SCORE, limit), batches):
+        seen[frame].append(view)
     return {frame: merged(views, limit) for frame, views in seen.items()}
 
 
@@ -49,16 +55,26 @@ def detect_batch(detector: Detector, batch: EvaluationBatch, card: ModelCard) ->
 def detect_split(detector: Detector, split: Split, samples: Samples, card: ModelCard) -> list[Detections]:
     device = next(detector.parameters()).device
     network = Network(detector)  # as `evaluate` runs it
+    framing = Framing(card.image_size, card.views, card.frame_side)
     found = dict(
-        detect_batches(lambda images: network(images.to(device)), detector.head, split, samples, card)
+        detect_batches(
+            lambda images: network(images.to(device)),
+            detector.head,
+            split,
+            samples,
+            framing,
+            card.detection_cap,
+        )
     )
     return [found[index] for index in range(len(split.frames))]
 
 
 def detect_batches(
-    network: Decode, head: Head, split: Split, samples: Samples, card: ModelCard
+    network: Decode, head: Head, split: Split, samples: Samples, framing: Framing, cap: int
 ) -> Iterator[tuple[int, Detections]]:
     """Each frame's index and detections, in no particular order."""
-    batches = EvaluationBatches(split, samples, card.image_size, card.views)
-    for batch in ahead(batches.__getitem__, range(len(batches))):
-        yield from detect_frames(network, head, batch, card.detection_cap).items()
+    batches = EvaluationBatches(split, samples, **vars(framing))
+    for batch in ahead(batches.__getitem__, range(batches.ordinary)):
+        yield from detect_frames(network, head, batch, cap).items()
+    for position in range(batches.ordinary, len(batches)):  # too large to read ahead
+        yield from detect_frames(network, head, batches.inputs(position), cap).items()

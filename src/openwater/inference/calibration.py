@@ -1,17 +1,55 @@
 """Storing with a model what validation says about its scores."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from openwater.boxes import Detections
+from openwater.data.framing import Framing
 from openwater.data.index import Split
-from openwater.evaluation.thresholds import recall_curves, recall_table, thresholds_of
+from openwater.data.views import Size
+from openwater.evaluation.thresholds import (
+    DEFAULT_THRESHOLD,
+    FEWEST_OBJECTS,
+    recall_curves,
+    recall_table,
+    thresholds_of,
+)
 from openwater.inference.weights import ModelCard
+
+log = logging.getLogger(__name__)
 
 
 def calibrated(
     card: ModelCard, split: Split, detections: Sequence[Detections], recall: float | None = None
 ) -> ModelCard:
-    """With default thresholds, and the table that lets `recall=` pick others without the data."""
-    curves = recall_curves(split, detections)
-    return replace(card, thresholds=thresholds_of(curves, recall), recall_thresholds=recall_table(curves))
+    """With default thresholds, and the table that lets `recall=` pick others without the data.
+
+    A class of which the split says too little keeps what the card has for it.
+    """
+    curves = {name: own for name, own in recall_curves(split, detections).items() if name in card.classes}
+    unknown = [name for name in card.classes if name not in curves or not curves[name].is_informative]
+    thresholds, table = card.thresholds or {}, card.recall_thresholds or {}
+    kept = {
+        name: thresholds[name]
+        for name in unknown
+        if thresholds.get(name, DEFAULT_THRESHOLD) != DEFAULT_THRESHOLD
+    }
+    if kept:
+        log.info(
+            f"The stored threshold stays for {', '.join(kept)}: the {split.name} split has no hit, or fewer "
+            f"than {FEWEST_OBJECTS} objects."
+        )
+    chosen = thresholds_of({name: own for name, own in curves.items() if name not in kept}, recall) | kept
+    return replace(
+        card,
+        thresholds={name: chosen.get(name, DEFAULT_THRESHOLD) for name in card.classes},
+        recall_thresholds=recall_table(curves) | {name: table[name] for name in unknown if table.get(name)},
+    )
+
+
+def taking_whole(card: ModelCard, frames: Iterable[Size]) -> ModelCard:
+    """For an `image_size` that was chosen for these frames: the stored model does not cut them either."""
+    framing = Framing(card.image_size, card.views, card.frame_side)
+    very_large = [max(frame) for frame in frames if framing.needs_pieces(frame)]
+    return replace(card, frame_side=max(very_large, default=card.frame_side))

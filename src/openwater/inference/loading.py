@@ -1,14 +1,17 @@
 """From a model's file and the caller's settings to a predictor."""
 
+import json
+import shlex
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from openwater.data.views import Views
 from openwater.errors import OpenwaterError, check_count, check_number, suggest
 from openwater.evaluation.thresholds import DEFAULT_THRESHOLD, look_up
 from openwater.inference.predictor import Predictor
-from openwater.inference.runtimes import Runtime, open_runtime
+from openwater.inference.runtimes import Runtime, TorchRuntime, open_runtime
 from openwater.inference.weights import ModelCard
 
 Threshold = float | Mapping[str, float] | None
@@ -22,10 +25,12 @@ def settle_thresholds(
     if recall is not None:
         if not card.recall_thresholds:
             raise OpenwaterError(
-                "This model holds no validation scores to meet a recall with. "
-                "`openwater evaluate weights=… store=true` writes a copy of its weights that does."
+                "This model holds no validation scores to meet a recall with at its image_size and views. "
+                f"This writes a copy of its weights that does:\n    {_tuning_command(card)}"
             )
-        stored = look_up(card.recall_thresholds, recall)
+        stored = stored | look_up(
+            {name: card.recall_thresholds.get(name, []) for name in card.classes}, recall
+        )
     given = threshold if isinstance(threshold, Mapping) else dict.fromkeys(card.classes, threshold)
     chosen = {name: stored.get(name, DEFAULT_THRESHOLD) for name in card.classes}
     for name, value in given.items():
@@ -47,7 +52,33 @@ def adjust(runtime: Runtime, image_size: int | None, views: Mapping[str, Any] | 
         raise OpenwaterError("This export has a fixed shape, so its views.tile cannot change.")
     if runtime.input_size and not new.views.tile and new.image_size != card.image_size:
         raise OpenwaterError("This export has a fixed shape, so its image_size cannot change.")
-    runtime.card = new
+    if (new.image_size, new.views.differences()) != (card.image_size, card.views.differences()):
+        new.views.check_long_side("image_size", new.image_size)
+        new = replace(new, recall_thresholds=None)  # scores shift, so they would promise what is not so
+    runtime.card, runtime.size_is_given = new, image_size is not None
+
+
+def check_recall_holds(runtime: Runtime, stored: ModelCard, path: Path) -> None:
+    """Refuses `recall=` for a model that has been adjusted since `stored` was read from `path`."""
+    if stored.recall_thresholds and not runtime.card.recall_thresholds:
+        weights = shlex.quote(str(path)) if isinstance(runtime, TorchRuntime) else "WEIGHTS"
+        raise OpenwaterError(
+            f"The thresholds for recall= were chosen for {' '.join(_resolution_keys(stored, Views()))}, and "
+            "another image_size or other views shift the scores. Choose them again, and use weights=tuned:"
+            f"\n    {_tuning_command(runtime.card, weights, stored.views)}"
+        )
+
+
+def _tuning_command(card: ModelCard, weights: str = "WEIGHTS", stored: Views | None = None) -> str:
+    keys = shlex.join(_resolution_keys(card, stored or Views()))
+    return f"openwater evaluate weights={weights} data.root=PATH {keys} store=true output=tuned"
+
+
+def _resolution_keys(card: ModelCard, base: Views) -> list[str]:
+    """The overrides that give a card's size, and its views where they differ from `base`."""
+    changed = {key: value for key, value in asdict(card.views).items() if value != getattr(base, key)}
+    views = (f"views.{key}={json.dumps(value, separators=(',', ':'))}" for key, value in changed.items())
+    return [f"image_size={card.image_size}", *views]
 
 
 def load(
@@ -70,5 +101,8 @@ def load(
     if batch_size is not None:
         check_count("batch_size", batch_size, 1)
     runtime = open_runtime(Path(path).expanduser(), trust, device, precision, cuda_graph)
+    stored = runtime.card
     adjust(runtime, image_size, views)
+    if recall is not None:
+        check_recall_holds(runtime, stored, Path(path).expanduser())
     return Predictor(runtime, settle_thresholds(runtime.card, threshold, recall), batch_size)

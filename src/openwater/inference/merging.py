@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from openwater.boxes import Detections, area, intersection, iou
+from openwater.boxes import Detections, area
 from openwater.data.letterbox import Placement
+from openwater.overlapping import overlapping_pairs
 
 SAME_OBJECT = 0.5  # IoU, within what both views show
 EDGE = 3  # input pixels: a box that ends this near a seam may go on beyond it
@@ -21,13 +22,13 @@ class Seen(NamedTuple):
     placement: Placement
 
 
-def merged(views: Sequence[Seen], limit: int) -> Detections:
+def merged(views: Sequence[Seen], limit: int | None = None) -> Detections:
     if len(views) == 1:
         return views[0].found
     by_pass = defaultdict(list)
     for view in views:
         by_pass[view.placement.pass_number].append(view)
-    passes = [_stitched(own) if len(own) > 1 else own[0].found for own in by_pass.values()]
+    passes = [_stitched(own) if len(own) > 1 else own[0].found for _, own in sorted(by_pass.items())]
     found = _averaged(passes) if len(passes) > 1 else passes[0]
     best = found.scores.argsort(descending=True, stable=True)[:limit]
     return Detections(*(values[best] for values in found))
@@ -40,10 +41,11 @@ def _stitched(views: Sequence[Seen]) -> Detections:
     reach = regions * OUTWARD
     # How far a box can reach in each view without being cut. The frame's own edges cut nothing.
     safe = torch.where(reach < reach.amax(0), reach - EDGE * pixel[:, None], torch.inf)
-    tiles = safe[safe.isfinite().any(1)]
+    is_tile, neighbours = safe.isfinite().any(1), _neighbours(regions)
 
     parts, cuts = [], []
-    for (found, _), own in zip(views, safe, strict=True):
+    for (found, _), own, near in zip(views, safe, neighbours, strict=True):
+        tiles = safe[near][is_tile[near]]
         is_cut = (found.boxes * OUTWARD > own).any(1)
         # A sliver that another tile holds with room to spare is better judged there.
         is_sliver = is_cut & (found.boxes[:, None] * OUTWARD <= tiles).all(2).any(1)
@@ -51,7 +53,7 @@ def _stitched(views: Sequence[Seen]) -> Detections:
         parts.append(Detections(*(values[kept] for values in found)))
         cuts.append(is_cut[kept])
 
-    found, groups, leaders = _grouped(parts, regions)
+    found, groups, leaders = _grouped(parts, regions, neighbours)
     best = found.scores[leaders]
     weights = found.scores * (~torch.cat(cuts) & (found.scores >= best[groups] / 2))
     means, total = _weighted_mean(found.boxes, weights, groups, len(leaders))
@@ -63,7 +65,8 @@ def _stitched(views: Sequence[Seen]) -> Detections:
 
 def _averaged(passes: Sequence[Detections]) -> Detections:
     """A pass that missed an object counts as a score of 0."""
-    found, groups, leaders = _grouped(passes, (OUTWARD * 1e9).expand(len(passes), 4))
+    everywhere, each_other = (OUTWARD * 1e9).expand(len(passes), 4), [list(range(len(passes)))] * len(passes)
+    found, groups, leaders = _grouped(passes, everywhere, each_other)
     means, total = _weighted_mean(found.boxes, found.scores, groups, len(leaders))
     return Detections(means, total / len(passes), found.labels[leaders])
 
@@ -73,14 +76,25 @@ def _weighted_mean(boxes: Tensor, weights: Tensor, groups: Tensor, count: int) -
     return torch.zeros(count, 4).index_add(0, groups, boxes * (weights / total[groups])[:, None]), total
 
 
-def _grouped(parts: Sequence[Detections], regions: Tensor) -> tuple[Detections, Tensor, Tensor]:
+def _neighbours(regions: Tensor) -> list[list[int]]:
+    """For each view, those that show some of the same water, itself among them."""
+    neighbours: list[list[int]] = [[] for _ in range(len(regions))]
+    views, others, _ = overlapping_pairs(regions, regions, 0)
+    for view, other in zip(views.tolist(), others.tolist(), strict=True):
+        neighbours[view].append(other)
+    return neighbours
+
+
+def _grouped(
+    parts: Sequence[Detections], regions: Tensor, neighbours: Sequence[list[int]]
+) -> tuple[Detections, Tensor, Tensor]:
     """All detections, the object that each belongs to, and each object's best.
 
     An object has at most one detection from each view, whose head has already told neighbours apart.
     """
     found = Detections(*(torch.cat(values) for values in zip(*parts, strict=True)))
     views = [view for view, part in enumerate(parts) for _ in range(len(part.scores))]
-    matches, scores = _matches(found, torch.tensor(views), regions), found.scores.tolist()
+    matches, scores = _matches(parts, regions, neighbours), found.scores.tolist()
     groups, leaders = [-1] * len(views), list[int]()
     for leader in found.scores.argsort(descending=True, stable=True).tolist():
         if groups[leader] < 0:
@@ -96,21 +110,29 @@ def _grouped(parts: Sequence[Detections], regions: Tensor) -> tuple[Detections, 
     return found, torch.tensor(groups, dtype=torch.long), torch.tensor(leaders, dtype=torch.long)
 
 
-def _matches(found: Detections, views: Tensor, regions: Tensor) -> dict[int, list[tuple[int, float]]]:
+def _matches(
+    parts: Sequence[Detections], regions: Tensor, neighbours: Sequence[list[int]]
+) -> dict[int, list[tuple[int, float]]]:
     """For each detection, those of other views that may be the same object, with their overlap."""
     matches = defaultdict(list)
-    is_shared = (intersection(regions[:, None], regions) > 0).tolist()
-    for pair in combinations(range(len(regions)), 2):
-        if is_shared[pair[0]][pair[1]]:
-            shared = (regions[list(pair)] * OUTWARD).amin(0) * OUTWARD
-            clipped = found.boxes.clamp(shared[:2].repeat(2), shared[2:].repeat(2))
-            first, second = (((views == view) & (area(clipped) > 0)).nonzero()[:, 0] for view in pair)
-            overlaps = iou(clipped[first, None], clipped[second])
-            same = (overlaps > SAME_OBJECT) & (found.labels[first, None] == found.labels[second])
-            rows, columns = same.nonzero(as_tuple=True)
-            for a, b, overlap in zip(
-                first[rows].tolist(), second[columns].tolist(), overlaps[same].tolist(), strict=True
-            ):
-                matches[a].append((b, overlap))
-                matches[b].append((a, overlap))
+    starts = list(accumulate((len(part.scores) for part in parts), initial=0))
+    for one, other in (
+        (view, other) for view, near in enumerate(neighbours) for other in near if view < other
+    ):
+        shared = (regions[[one, other]] * OUTWARD).amin(0) * OUTWARD
+        (first, first_boxes), (second, second_boxes) = (_within(parts[view], shared) for view in (one, other))
+        rows, columns, overlaps = overlapping_pairs(first_boxes, second_boxes, SAME_OBJECT)
+        first, second = first[rows], second[columns]
+        same = parts[one].labels[first] == parts[other].labels[second]
+        pairs = first[same] + starts[one], second[same] + starts[other], overlaps[same]
+        for a, b, overlap in zip(*(values.tolist() for values in pairs), strict=True):
+            matches[a].append((b, overlap))
+            matches[b].append((a, overlap))
     return matches
+
+
+def _within(found: Detections, region: Tensor) -> tuple[Tensor, Tensor]:
+    """Which detections reach into a region, and their boxes cut to it."""
+    clipped = found.boxes.clamp(region[:2].repeat(2), region[2:].repeat(2))
+    indices = (area(clipped) > 0).nonzero()[:, 0]
+    return indices, clipped[indices]

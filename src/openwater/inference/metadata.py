@@ -41,6 +41,7 @@ class ExportCard:
             "preprocessing": {
                 "input": "uint8 RGB, (batch, height, width, 3)",
                 "long_side": self.model.image_size,
+                "frame_side": self.model.frame_side,
                 "resize": "bilinear, without anti-aliasing",
                 "placement": "centred",
                 "padding_value": GREY,

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from openwater.building import build
+from openwater.data.framing import Framing
 from openwater.data.views import inputs_at_once
 from openwater.errors import OpenwaterError
 from openwater.evaluation.network import DTYPES, Network
@@ -34,15 +35,21 @@ class Runtime(ABC):
     description: str
     device = torch.device("cpu")
     input_size: tuple[int, int] | None = None  # (width, height), if it takes only one image of one size
+    size_is_given = False  # the caller chose `image_size`, so even very large frames shrink to it
 
     @abstractmethod
     def __call__(self, images: Tensor) -> Outputs:
         """As `Network`. On a CPU, several threads may call it at once, each within torch's thread count."""
 
     @property
+    def framing(self) -> Framing:
+        frame_side = None if self.size_is_given else self.card.frame_side
+        return Framing(self.card.image_size, self.card.views, frame_side, self.input_size)
+
+    @property
     def batch_size(self) -> int:
         """On a CPU, larger batches only fall out of its caches."""
-        if self.device.type != "cuda" or self.input_size:
+        if self.device.type == "cpu" or self.input_size:
             return 1
         return inputs_at_once((self.card.views.tile or self.card.image_size,) * 2)
 
@@ -60,7 +67,7 @@ class TorchRuntime(Runtime):
         if precision not in DTYPES:
             raise OpenwaterError(f"precision is {' or '.join(DTYPES)}, not {precision}.")
         if cuda_graph and device.type != "cuda":
-            raise OpenwaterError("cuda_graph=true needs a GPU.")
+            raise OpenwaterError("cuda_graph=true needs a GPU from NVIDIA.")
         self.detector, self.card, self.device = detector, card, device
         self.network = Network(detector, precision).to(device)
         self.head = self.network.detector.head
@@ -78,13 +85,13 @@ class TorchRuntime(Runtime):
 
     def _capture(self, shape: torch.Size) -> tuple[torch.cuda.CUDAGraph, Tensor, Outputs]:
         inputs = torch.zeros(shape, dtype=torch.uint8, device=self.device)
-        side = torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
+        side, main = torch.cuda.Stream(self.device), torch.cuda.current_stream(self.device)
+        side.wait_stream(main)
         with torch.cuda.stream(side):  # libraries set themselves up on a first call, which cannot be captured
             self.network(inputs)
-        torch.cuda.current_stream().wait_stream(side)
+        main.wait_stream(side)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with torch.cuda.graph(graph, stream=side):  # its own stream would be on the current device
             outputs = self.network(inputs)
         return graph, inputs, outputs
 
@@ -100,13 +107,13 @@ class ExportedRuntime(Runtime):
 
 
 class OnnxRuntime(ExportedRuntime):
-    def __init__(self, path: Path, trust: Collection[str] = (), on_gpu: bool = False) -> None:
+    def __init__(self, path: Path, trust: Collection[str] = (), gpu: torch.device | None = None) -> None:
         onnxruntime = require("onnxruntime")
-        provider = "CUDAExecutionProvider" if on_gpu else "CPUExecutionProvider"
+        provider = "CUDAExecutionProvider" if gpu else "CPUExecutionProvider"
         if provider not in onnxruntime.get_available_providers():
             raise OpenwaterError("To run ONNX on a GPU, install onnxruntime-gpu in place of onnxruntime.")
-        if on_gpu:
-            self.device = choose_device("gpu")
+        self.device = gpu or self.device
+        self.provider_options = {"device_id": gpu.index or 0} if gpu else {}
         self.path, self.graph, self.provider = path, path.read_bytes(), provider
         self._session = cache(self._open)
         metadata = self._session(torch.get_num_threads()).get_modelmeta().custom_metadata_map
@@ -124,7 +131,9 @@ class OnnxRuntime(ExportedRuntime):
         # Threads that spin between calls would take the cores that decode the next frame.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
-            session = onnxruntime.InferenceSession(self.graph, options, [self.provider], enable_fallback=0)
+            session = onnxruntime.InferenceSession(
+                self.graph, options, [self.provider], [self.provider_options], enable_fallback=0
+            )
         except Exception as error:  # its own kinds share no narrower base
             raise OpenwaterError(f"ONNX Runtime cannot load {self.path}: {error}") from error
         # A provider counts as available without its libraries, and the session then quietly takes the CPU.
@@ -208,9 +217,11 @@ def open_runtime(
         return TorchRuntime(*load_weights(file, trust), choose_device(device), precision, cuda_graph)
     if precision or cuda_graph:
         raise OpenwaterError(f"precision and cuda_graph are for weights. {file} runs as it was exported.")
-    on_gpu = device != "auto" and choose_device(device).type == "cuda"
+    chosen = choose_device("cpu" if device == "auto" else device)
     if suffix == ".onnx":
-        return OnnxRuntime(file, trust, on_gpu)
-    if on_gpu:
+        if chosen.type == "mps":
+            raise OpenwaterError("ONNX models run on the CPU or an NVIDIA GPU. For mps, use the weights.")
+        return OnnxRuntime(file, trust, chosen if chosen.type == "cuda" else None)
+    if chosen.type != "cpu":
         raise OpenwaterError("OpenVINO models run on the CPU. For a GPU, use the weights or an ONNX export.")
     return OpenVinoRuntime(file, trust)

@@ -1,7 +1,7 @@
 """Any model's detections on a split, ready to be scored."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -10,12 +10,9 @@ from openwater.boxes import Detections
 from openwater.data.index import NO_CLASS, Split
 from openwater.data.samples import DecodedSamples
 from openwater.errors import OpenwaterError
-from openwater.evaluation.metrics import MIN_SCORE
 from openwater.inference.batched import detect_batches
-from openwater.inference.predictor import Predictor
 from openwater.inference.progress import tracked
 from openwater.inference.runtimes import Runtime
-from openwater.inference.sources import Source
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +33,9 @@ def check_classes(known: Sequence[str], split: Split) -> None:
 def detect(runtime: Runtime, split: Split, cap: int) -> list[Detections]:
     """For each frame, in original pixels and with the split's own class indices."""
     runtime.card = card = replace(runtime.card, detection_cap=cap)
-    found: Iterable[tuple[int, Detections]]
-    if runtime.input_size:
-        predictor = Predictor(runtime, dict.fromkeys(card.classes, MIN_SCORE))
-        predictions = predictor.over_images(Source(frame.name, frame.path) for frame in split.frames)
-        found = enumerate(Detections(*map(torch.tensor, (p.boxes, p.scores, p.labels))) for p in predictions)
-    else:  # in the very batches that training validates in, so that a run's figures repeat exactly
-        found = detect_batches(runtime, runtime.head, split, DecodedSamples(split, card.image_size), card)
+    # In the very batches that training validates in, so that a run's figures repeat exactly.
+    samples = DecodedSamples(split, card.image_size)
+    found = detect_batches(runtime, runtime.head, split, samples, runtime.framing, cap)
     by_frame = dict(tracked(found, len(split.frames), "Detecting"))
     indices = torch.tensor([split.classes.index(n) if n in split.classes else NO_CLASS for n in card.classes])
     return [_relabelled(by_frame[index], indices) for index in range(len(split.frames))]

@@ -1,61 +1,90 @@
 """Searching a batch of pictures: their views, the network, and the detections that pass the thresholds."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from openwater.boxes import Detections, area
-from openwater.data.images import fit
 from openwater.data.views import View, gathered
-from openwater.evaluation.metrics import MIN_SCORE
-from openwater.inference.batched import detect_frames
+from openwater.errors import OpenwaterError
+from openwater.evaluation.metrics import MIN_SCORE, detections_to_keep
+from openwater.inference.batched import detect_views
+from openwater.inference.merging import merged
 from openwater.inference.prediction import Prediction
 from openwater.inference.runtimes import Runtime
 from openwater.inference.sources import Picture
-from openwater.inference.weights import ModelCard
+
+MOST_DETECTIONS = 100_000  # in one picture
+FAINT = 0.1  # of its threshold: a score in one view that is too low to matter to the average over passes
+SIGHTINGS = 4  # of an object in one pass, where tiles overlap by half both ways
+
+
+class TooManyDetections(OpenwaterError):
+    def __init__(self, picture: Picture) -> None:
+        name = picture.source or "The picture"
+        if picture.frame is not None:
+            name = f"Frame {picture.frame} of {name}"
+        super().__init__(
+            f"{name} has over {MOST_DETECTIONS:,} detections, the limit. "
+            "Raise threshold=, or cut the picture into parts."
+        )
 
 
 class Fitted(NamedTuple):
     picture: Picture
-    views: list[View]
-
-
-def views_for(card: ModelCard, fixed: tuple[int, int] | None, image: np.ndarray) -> list[View]:
-    """`fixed` is the one input size that an export may have. A frame of another shape shrinks to fit it."""
-    (height, width), long_side = image.shape[:2], card.image_size
-    if fixed and not card.views.tile:
-        longer = max(width, height)
-        long_side = min(long_side, fixed[0] * longer // width, fixed[1] * longer // height)
-    return card.views.of(fit(image, long_side), (width, height), fixed)
+    views: Iterable[View]
 
 
 def fit_picture(runtime: Runtime, picture: Picture) -> Fitted:
-    return Fitted(picture, views_for(runtime.card, runtime.input_size, picture.image))
+    return Fitted(picture, runtime.framing.views_of(picture.image))
 
 
+@torch.inference_mode()
 def search(
     runtime: Runtime, thresholds: Mapping[str, float], batch_size: int, batch: Sequence[Fitted]
 ) -> list[Prediction]:
-    classes = runtime.card.classes
-    least = torch.tensor([thresholds[name] for name in classes])
+    card = runtime.card
+    least = torch.tensor([thresholds[name] for name in card.classes])
     # Merging changes scores, so with several views the thresholds come after it, as in validation.
-    floor = least.clamp(max=MIN_SCORE) if runtime.card.views.differences() else least
-
-    def network(images: Tensor) -> tuple[Tensor, Tensor]:
-        boxes, scores = runtime(images)
-        # Before the limit, so that one class's rejects do not crowd out another's detections.
-        return boxes, scores * (scores >= floor.to(scores.device))
-
-    def reported(found: Detections, picture: Picture) -> Prediction:
-        is_visible = area(found.boxes) > 0  # not wholly in the padding
-        boxes, scores, labels = (
-            values[is_visible & (found.scores >= least[found.labels])] for values in found
-        )
-        return Prediction(boxes.numpy(), scores.numpy(), labels.numpy(), classes, picture)
+    floor, needed = least, least
+    if card.views.differences():
+        floor = least.clamp(max=MIN_SCORE)
+        needed = floor.maximum(FAINT * least)
 
     inputs = gathered(dict(enumerate(fitted.views for fitted in batch)), batch_size)
-    found = detect_frames(network, runtime.head, inputs, runtime.card.detection_cap, 0)
-    return [reported(found[number], fitted.picture) for number, fitted in enumerate(batch)]
+    seen, passing = defaultdict(list), Counter[int]()
+    for number, view in detect_views(lambda images: _detect(runtime, images, floor, needed), inputs):
+        seen[number].append(view)
+        passing[number] += int((view.found.scores >= least[view.found.labels]).sum())
+        is_hopeless = passing[number] > MOST_DETECTIONS * SIGHTINGS * len(card.views.passes())
+        if is_hopeless or len(view.found.scores) > MOST_DETECTIONS:
+            raise TooManyDetections(batch[number].picture)
+    return [
+        _reported(merged(seen[number]), least, card.classes, fitted.picture)
+        for number, fitted in enumerate(batch)
+    ]
+
+
+def _detect(runtime: Runtime, images: Tensor, floor: Tensor, needed: Tensor) -> list[Detections]:
+    """Each input's best detections above `floor`, as many as validation takes, and all above `needed`."""
+    boxes, scores = runtime(images)
+    scores = scores * (scores >= floor.to(scores.device))
+    usual = detections_to_keep(runtime.card.detection_cap)
+    selected = runtime.head.select(boxes, scores, 0, usual)
+    for row, found in enumerate(selected):
+        if len(found.scores) == usual and (weakest := float(found.scores.min())) >= needed.min():
+            own = scores[row] * (scores[row] >= needed.clamp(max=weakest).to(scores.device))
+            limit = min(MOST_DETECTIONS + 1, own.numel())
+            (selected[row],) = runtime.head.select(boxes[row][None], own[None], 0, limit)
+    return selected
+
+
+def _reported(found: Detections, least: Tensor, classes: tuple[str, ...], picture: Picture) -> Prediction:
+    is_visible = area(found.boxes) > 0  # not wholly in the padding
+    boxes, scores, labels = (values[is_visible & (found.scores >= least[found.labels])] for values in found)
+    if len(scores) > MOST_DETECTIONS:
+        raise TooManyDetections(picture)
+    return Prediction(boxes.numpy(), scores.numpy(), labels.numpy(), classes, picture)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from openwater import parts
 from openwater.building import named_modules
+from openwater.data.framing import ASSUMED_FRAME_SIDE
 from openwater.data.views import Views
 from openwater.errors import OpenwaterError, check_format
 from openwater.files import write_file
@@ -32,6 +33,7 @@ class ModelCard:
     thresholds: dict[str, float] | None = None  # the default least score of each class
     recall_thresholds: dict[str, list[float]] | None = None  # the same for a recall of 1%, 2% and so on
     views: Views = field(default_factory=Views)
+    frame_side: int = ASSUMED_FRAME_SIDE  # the long side of the frames that training shrank to `image_size`
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)})
