@@ -2,7 +2,10 @@
 
 import importlib
 import os
+import sys
 from typing import TYPE_CHECKING, Any
+
+from openwater.own_modules import OwnModuleFinder
 
 if TYPE_CHECKING:
     from openwater.experiments.report.runs import read_runs
@@ -16,6 +19,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+
+# Here, because a spawned process imports this package just before it unpickles the user's parts.
+sys.meta_path.append(OwnModuleFinder)
 
 _MODULES = {"load": "openwater.inference.loading", "read_runs": "openwater.experiments.report.runs"}
 

@@ -9,6 +9,7 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from openwater.errors import OpenwaterError, suggest
+from openwater.own_modules import allow_import
 
 
 def build(config: dict[str, Any], **overrides: Any) -> Any:
@@ -36,6 +37,7 @@ def named_modules(config: Any) -> set[str]:
 
 def locate(target: str) -> Any:
     module, _, name = target.rpartition(".")
+    allow_import(module)
     try:
         found = vars(importlib.import_module(module))
     except (ImportError, SyntaxError, ValueError) as error:

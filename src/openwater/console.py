@@ -4,6 +4,8 @@ import logging
 
 from rich.console import Console
 
+from openwater.errors import without_passwords
+
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -11,7 +13,8 @@ class _Handler(logging.Handler):
     """Through the console, so that a message does not tear a progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        console.print(self.format(record), style="yellow" if record.levelno >= logging.WARNING else None)
+        message = without_passwords(self.format(record))
+        console.print(message, style="yellow" if record.levelno >= logging.WARNING else None)
 
 
 def show_messages() -> None:

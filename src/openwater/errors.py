@@ -5,6 +5,15 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+# pathlib turns the two slashes into one. An unescaped password may hold anything, so it ends at the last @.
+_URL_WITH_PASSWORD = re.compile(
+    r"""(?P<scheme>\b[a-z][\w+.-]{1,30}):[/\\]{1,2}
+    (?: (?:[^/\\\s:@]*:.*|[^/\\\s]+)@\S*
+      | \S*[?&;][\w-]*(?:pass|pwd|token|secret|key|sig|auth|credential)[\w-]*=\S*
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
 
 class OpenwaterError(Exception):
     """Something that the user can fix. The message names the cause and what to do next."""
@@ -38,6 +47,15 @@ def without_credentials(text: str) -> str:
         return scheme + ("…" if is_ambiguous else authority.rpartition("@")[2])
 
     return re.sub(r"(\w+://)([^/?#\n]*)(.*)", host_only, text)
+
+
+def holds_password(text: str) -> bool:
+    return bool(_URL_WITH_PASSWORD.search(text))
+
+
+def without_passwords(message: str) -> str:
+    """For any text that is about to be shown: it leaves links without a password or token as they are."""
+    return _URL_WITH_PASSWORD.sub(r"\g<scheme>://…", message)
 
 
 def check_format(source: object, found: int, newest: int) -> None:

@@ -52,7 +52,11 @@ def slug(text: str, longest: int = 100) -> str:
 
 def cache_root() -> Path:
     """Where decoded frames and generated data sets are kept, shared by every run."""
-    return Path(os.environ.get("OPENWATER_CACHE") or user_cache_path("openwater"))
+    return Path(os.environ.get("OPENWATER_CACHE") or default_cache_root())
+
+
+def default_cache_root() -> Path:
+    return user_cache_path("openwater")
 
 
 def cache_folder(kind: str) -> Path:

@@ -98,7 +98,7 @@ def test_what_a_killed_build_left_is_replaced(frames):
     table = cache.cached(source, 1).table
     table.unlink()
     table.with_suffix(".pixels").write_bytes(b"half")
-    (table.parent / ".other.pixels.1.partial").write_bytes(b"half")
+    (table.parent / f".{'0' * 20}.pixels.1.partial").write_bytes(b"half")
     assert_same(cache.cached(source, 1), source)
     assert not list(table.parent.glob("*.partial"))
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,15 +33,12 @@ class Invocation:
 def read_invocation(
     command: str, words: Sequence[str], config_dirs: Sequence[Path], multirun: bool
 ) -> Invocation:
-    """A `conf` folder in the current one counts as a config folder. Modules beside either can be imported."""
+    """A `conf` folder in the current one counts as a config folder."""
     for folder in config_dirs:
         if not folder.is_dir():
             raise OpenwaterError(f"There is no config folder {folder}.")
     folders = dict.fromkeys(folder.resolve() for folder in (*config_dirs, Path("conf")) if folder.is_dir())
     folders.pop(CONFIG_FOLDER, None)
-    for place in (Path.cwd(), *(folder.parent for folder in folders), *folders):
-        if str(place) not in sys.path:
-            sys.path.append(str(place))
     return Invocation(command, [_protected(word) for word in words], Configs(tuple(folders)), multirun)
 
 

@@ -2,12 +2,17 @@
 
 import argparse
 import importlib
+import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
-from openwater.errors import OpenwaterError, suggest, without_credentials
+from openwater.errors import OpenwaterError, suggest, without_credentials, without_passwords
+from openwater.own_modules import own_modules_in
 from openwater.processes import Interrupted, interruptible
+
+log = logging.getLogger(__name__)
 
 COMMANDS = {
     "train": "train a model, or a whole sweep",
@@ -32,12 +37,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
             else:
                 _run(command, rest)
     except OpenwaterError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {without_passwords(str(error))}", file=sys.stderr)
         return 1
     except Interrupted as stop:
         print("Stopped." + " Run the same command again to resume." * (command == "train"), file=sys.stderr)
         return stop.exit_status
     return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(without_passwords(message))
 
 
 def _overview() -> str:
@@ -49,7 +59,7 @@ def _run(command: str, arguments: Sequence[str]) -> None:
     if command not in COMMANDS:
         raise OpenwaterError(f"There is no command {command}. {suggest(command, COMMANDS)}")
     module = importlib.import_module(f"openwater.cli.commands.{command}")
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         f"openwater {command}",
         description=module.__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -75,7 +85,7 @@ def _run(command: str, arguments: Sequence[str]) -> None:
 
     from openwater.cli.arguments import read_invocation
     from openwater.console import show_messages
-    from openwater.experiments.configs import plain
+    from openwater.experiments.configs import plain, repeated_keys
 
     show_messages()
     invocation = read_invocation(
@@ -83,5 +93,9 @@ def _run(command: str, arguments: Sequence[str]) -> None:
     )
     if options.cfg:
         print(without_credentials(OmegaConf.to_yaml(invocation.config())))
-    else:  # `train` composes a config for each job
+        return
+    for key, overrides in repeated_keys(invocation.overrides).items():
+        # As in Hydra, so that a script's own settings can be overridden by its caller's.
+        log.warning(f"{key} is given {len(overrides)} times, and only the last counts.")
+    with own_modules_in(invocation.configs.module_folders):  # `train` composes a config for each job
         module.run(invocation if command == "train" else plain(invocation.config()))

@@ -7,6 +7,7 @@ import hashlib
 import logging
 import math
 import os
+import re
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 VERSION = 2
 IN_USE_SECONDS = 24 * 3600  # an entry opened this recently may belong to a running job
+KEY = "[0-9a-f]{20}"  # a file of any other name is the user's, and is never removed
 DECODED_AT_ONCE = 64
 SIZED_FROM = 8  # frames, where the size depends on how well they compress
 
@@ -99,7 +101,7 @@ def entries() -> list[Entry]:
     found = [
         Entry(table, table.with_suffix(".pixels").stat().st_size, table.stat().st_mtime)
         for table in _folder().glob("*.npz")
-        if _is_complete(table)
+        if re.fullmatch(KEY, table.stem) and _is_complete(table)
     ]
     return sorted(found, key=lambda entry: entry.last_used)
 
@@ -117,7 +119,7 @@ def _folder() -> Path:
 
 def _lock() -> FileLock:
     _folder().mkdir(parents=True, exist_ok=True)
-    return FileLock(_folder() / "lock")
+    return FileLock(_folder() / ".openwater.lock")
 
 
 def _is_complete(table: Path) -> bool:
@@ -152,9 +154,9 @@ def _stored(source: DecodedSamples, index: int) -> tuple[Sample, list[np.ndarray
 def _remove_leftovers() -> None:
     """Of builds that were killed. Only safe under the lock."""
     for file in _folder().iterdir():
-        if file.suffix == PARTIAL_SUFFIX or (
-            file.suffix == ".pixels" and not file.with_suffix(".npz").exists()
-        ):
+        is_partial = re.fullmatch(rf"\.{KEY}\.(pixels|npz)\.\d+{re.escape(PARTIAL_SUFFIX)}", file.name)
+        lacks_table = re.fullmatch(rf"{KEY}\.pixels", file.name) and not file.with_suffix(".npz").exists()
+        if is_partial or lacks_table:
             file.unlink()
 
 

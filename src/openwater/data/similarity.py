@@ -17,7 +17,7 @@ import numpy as np
 
 from openwater.data.images import read_preview
 from openwater.errors import OpenwaterError
-from openwater.files import cache_root, write_file
+from openwater.files import cache_folder, write_file
 
 SIDE = 32
 SAME_SCENE = 0.45  # correlation; frames of different SeaDronesSee videos reach about 0.2
@@ -51,7 +51,7 @@ def _thumbnails(paths: Sequence[Path]) -> np.ndarray:
     """Kept in the cache, because making them decodes every image."""
     stats = [(str(path), stat.st_size, stat.st_mtime_ns) for path in paths for stat in [path.stat()]]
     file = (
-        cache_root() / "thumbnails" / f"{hashlib.sha256(ascii([SIDE, stats]).encode()).hexdigest()[:16]}.npy"
+        cache_folder("thumbnails") / f"{hashlib.sha256(ascii([SIDE, stats]).encode()).hexdigest()[:16]}.npy"
     )
     with suppress(OSError, ValueError, EOFError):
         return np.load(file)

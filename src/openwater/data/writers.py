@@ -1,16 +1,18 @@
 """Writing an index as a clean COCO or YOLO folder."""
 
+import json
 import logging
-import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
+from filelock import FileLock, Timeout
 
 from openwater.data.checks import check_images
 from openwater.data.formats.tree import folded
@@ -21,6 +23,9 @@ from openwater.files import PARTIAL_SUFFIX, write_json
 
 log = logging.getLogger(__name__)
 
+STAGE = f".convert{PARTIAL_SUFFIX}"
+MOVING = "moving.json"  # in the stage, once the copy is whole: the names that are being moved out of it
+
 
 def convert(dataset: Dataset, format: str, output: Path) -> None:
     """Write a copy that appears whole or not at all, in a folder that is new or empty."""
@@ -28,23 +33,60 @@ def convert(dataset: Dataset, format: str, output: Path) -> None:
     if format not in writers:
         raise OpenwaterError(f"convert cannot write format={format}. {suggest(str(format), writers)}")
     dataset.check_output(output)
-    partial = output / f".{os.getpid()}{PARTIAL_SUFFIX}"
     try:
-        if output.exists() and (output.is_file() or any(output.iterdir())):
-            raise OpenwaterError(f"{output} exists, and convert never overwrites. Choose another output=.")
+        _check_empty(output)
         for split in dataset.splits.values():
             check_images(split)
-        try:
-            splits = [
-                _copy_images(split, partial / "images" / name) for name, split in dataset.splits.items()
-            ]
-            writers[format](splits, partial)
-            for entry in partial.iterdir():
-                entry.rename(output / entry.name)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        with _staged(output) as copy:
+            splits = [_copy_images(split, copy / "images" / name) for name, split in dataset.splits.items()]
+            writers[format](splits, copy)
     except OSError as error:
         raise OpenwaterError(f"Cannot write {output}: {error.strerror or error}.") from error
+
+
+def _check_empty(output: Path) -> None:
+    if output.exists() and (output.is_file() or set(output.iterdir()) - {output / STAGE, *_left_in(output)}):
+        raise OpenwaterError(f"{output} exists, and convert never overwrites. Choose another output=.")
+
+
+def _left_in(output: Path) -> list[Path]:
+    """What a killed convert left outside its stage. 0.1.0 named the stage after its process."""
+    moving = output / STAGE / MOVING
+    names = json.loads(moving.read_bytes()) if moving.exists() else []
+    moved = {name for name in names if not (output / STAGE / "copy" / name).exists()}
+    old_stage = re.compile(rf"\.\d+{re.escape(PARTIAL_SUFFIX)}")
+    return [entry for entry in output.iterdir() if entry.name in moved or old_stage.fullmatch(entry.name)]
+
+
+@contextmanager
+def _staged(output: Path) -> Iterator[Path]:
+    """A folder whose entries reach `output` if all goes well. A dead convert holds no lock."""
+    stage = output / STAGE
+    stage.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(stage / "lock").acquire(timeout=0)
+    except Timeout:
+        raise OpenwaterError(f"Another convert is writing {output}. Choose another output=.") from None
+    try:
+        with lock:
+            _check_empty(output)  # another may have finished meanwhile
+            for entry in _left_in(output):
+                if entry.is_dir():
+                    shutil.rmtree(entry)
+                else:
+                    entry.unlink()
+            (stage / MOVING).unlink(missing_ok=True)
+            if (copy := stage / "copy").exists():
+                shutil.rmtree(copy)
+            yield copy
+            names = sorted(entry.name for entry in copy.iterdir())
+            write_json(stage / MOVING, names)
+            for name in names:
+                (copy / name).rename(output / name)
+            (stage / MOVING).unlink()
+    finally:
+        if not (stage / MOVING).exists():
+            shutil.rmtree(stage, ignore_errors=True)
 
 
 def _copy_images(split: Split, folder: Path) -> Split:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from openwater.building import locate, targets
+from openwater.own_modules import allow_import
 
 LIBRARIES = {"openwater", "torch", "torchvision", "timm", "albumentations"}
 # Whatever the config names, these decide a run's weights too.
@@ -61,6 +62,7 @@ def _is_installed(package: str) -> bool:
 
 
 def _file(module: str) -> Path | None:
+    allow_import(module)  # it is named by the settings, or imported by a module that is
     try:
         spec = importlib.util.find_spec(module)
     except (ImportError, ValueError):  # a name imported from a module, or an optional import

@@ -14,7 +14,8 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from openwater.errors import OpenwaterError, suggest, without_credentials
+from openwater.errors import OpenwaterError, holds_password, suggest, without_credentials
+from openwater.yaml_files import parse_yaml
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # In a wheel the folder is inside the package, and in a checkout at the top.
@@ -35,17 +36,54 @@ def parse(override: str) -> Override:
         ) from error
 
 
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def repeated_keys(overrides: Sequence[str]) -> dict[str, list[str]]:
+    """Each key that is given different values, with its overrides in order."""
+    by_key: dict[str, list[str]] = {}
+    for override in overrides:
+        if not override.startswith("~"):  # removing a key and adding it anew is how a mapping is replaced
+            by_key.setdefault(key_of(override), []).append(override)
+    return {key: given for key, given in by_key.items() if len({item.lstrip("+") for item in given}) > 1}
+
+
 def plain(config: Any) -> Any:
     """As dicts and lists, with interpolations resolved."""
     try:
-        return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        settings = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
         raise OpenwaterError(f"{error.full_key} has no value: {str(error).splitlines()[0]}") from error
+    _refuse_passwords(settings)
+    return settings
+
+
+def _refuse_passwords(node: Any, key: str = "") -> None:
+    """Settings go into run folders, weights, names and W&B. Only a stream's address is kept out of them."""
+    if isinstance(node, dict):
+        for name, child in node.items():
+            _refuse_passwords(child, f"{key}.{name}" if key else str(name))
+    elif isinstance(node, list):
+        for child in node:
+            _refuse_passwords(child, key)
+    elif isinstance(node, str) and key != "source" and holds_password(node):
+        raise OpenwaterError(
+            f"{key} holds a URL with a password or token, and settings are stored with the results. "
+            "Download the file and give its path, or have your own code read the password from a variable."
+        )
 
 
 @dataclass(frozen=True)
 class Configs:
     user_folders: tuple[Path, ...] = ()
+
+    @property
+    def module_folders(self) -> list[Path]:
+        """Where the user's own modules may be: here, beside or in a config folder, or atop a checkout."""
+        beside = [folder.parent for folder in self.user_folders]
+        checkout = [] if CONFIG_FOLDER.parent == _PACKAGE else [CONFIG_FOLDER.parent]
+        return list(dict.fromkeys([Path.cwd(), *beside, *self.user_folders, *checkout]))
 
     def options(self, group: str) -> dict[str, Path]:
         """The files of a config group, by name."""
@@ -81,6 +119,7 @@ class Configs:
         choices = {
             group: name for group, name in config.hydra.runtime.choices.items() if name and "/" not in group
         }
+        self._check_defaults_lists(choices)
         with open_dict(config):
             del config["hydra"]
         return config, choices
@@ -94,6 +133,13 @@ class Configs:
         """Hydra's own settings included. Only inside `hydra()`."""
         folders = ",".join(quoted(f"file://{folder}") for folder in self.user_folders)
         return compose(command, [f"hydra.searchpath=[{folders}]", *overrides], return_hydra_config=True)
+
+    def _check_defaults_lists(self, choices: dict[str, str]) -> None:
+        """Of two `override /neck:` lines, Hydra would take the last without a word."""
+        for folder in self.user_folders:
+            for group, name in choices.items():
+                if (file := folder / group / f"{name}.yaml").is_file():
+                    _check_defaults_list(file)
 
     def _groups(self) -> set[str]:
         folders = (CONFIG_FOLDER, *self.user_folders)
@@ -121,6 +167,17 @@ class Configs:
                     + nested * f" To add a new one, write +{key}=…"
                 )
         return " ".join(str(error).split())
+
+
+def _check_defaults_list(file: Path) -> None:
+    content = parse_yaml(file.read_bytes())
+    entries = content.get("defaults", []) if isinstance(content, dict) else []
+    chosen = [f"{key}={name}" for entry in entries if isinstance(entry, dict) for key, name in entry.items()]
+    for key in repeated_keys(chosen):
+        raise OpenwaterError(f"{file}: `{key}` is given twice in defaults. Keep one.")
+    for entry in entries:
+        if isinstance(entry, str) and (inherited := file.parent / f"{entry}.yaml").is_file():
+            _check_defaults_list(inherited)
 
 
 def _dotted_keys(node: Any, prefix: str = "") -> Iterator[str]:

@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig
 
 from openwater.errors import OpenwaterError
-from openwater.experiments.configs import Configs, parse, plain
+from openwater.experiments.configs import Configs, key_of, parse, plain
+from openwater.experiments.outputs import check_holds_runs
 from openwater.experiments.settings import MODEL_GROUPS, check_settings
 from openwater.experiments.tables import Row, Table, load_tables
 
@@ -29,7 +31,7 @@ class JobConfig:
 
     @property
     def names_a_model(self) -> bool:
-        return any(_key(argument).partition(".")[0] in MODEL_GROUPS for argument in self.arguments)
+        return any(key_of(argument).partition(".")[0] in MODEL_GROUPS for argument in self.arguments)
 
     @property
     def model_name(self) -> str:
@@ -52,13 +54,15 @@ class Request:
 
 
 def expand(configs: Configs, overrides: Sequence[str], multirun: bool) -> Request:
-    launcher = [override for override in overrides if _key(override).startswith("hydra")]
-    if launcher and "hydra/launcher" not in map(_key, launcher):
+    launcher = [override for override in overrides if key_of(override).startswith("hydra")]
+    if launcher and "hydra/launcher" not in map(key_of, launcher):
         raise OpenwaterError(
-            f"{_key(launcher[0])} has no effect without hydra/launcher=. Runs go to output=."
+            f"{key_of(launcher[0])} has no effect without hydra/launcher=. Runs go to output=."
         )
     # As in Hydra, the last of two overrides of one key wins.
-    axes = {_key(override): _values(override, multirun) for override in overrides if override not in launcher}
+    axes = {
+        key_of(override): _values(override, multirun) for override in overrides if override not in launcher
+    }
     sweeps = [name for value in axes.pop("sweep", []) if (name := value.partition("=")[2]) != "null"]
     seeds = axes.pop("seed", [])
     varied = [position for position, values in enumerate(axes.values()) if len(values) > 1]
@@ -90,10 +94,6 @@ def expand(configs: Configs, overrides: Sequence[str], multirun: bool) -> Reques
     return Request("+".join(sweeps), expanded, configs, launcher)
 
 
-def _key(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
-
-
 def _values(override: str, multirun: bool) -> list[str]:
     parsed = parse(override)
     if not parsed.is_sweep_override():
@@ -121,7 +121,9 @@ class _Composer:
         if seed:
             config = copy.deepcopy(config)
             config.seed = parse(seed).value()
-        return JobConfig(check_settings(plain(config)), choices, arguments)
+        settings = check_settings(plain(config))
+        check_holds_runs(Path(str(settings["output"])))
+        return JobConfig(settings, choices, arguments)
 
     def each_seed(self, arguments: list[str]) -> list[JobConfig]:
         return [self.job(arguments, seed) for seed in self.seeds] or [self.job(arguments)]
@@ -129,15 +131,15 @@ class _Composer:
     def table(self, table: Table, variant: str, arguments: list[str]) -> ExpandedTable:
         title = ", ".join(filter(None, [table.title or table.name, variant]))
         expanded = ExpandedTable(replace(table, title=title, rows=[replace(row) for row in table.rows]))
-        pretraining = [argument for argument in arguments if _key(argument) == PRETRAINED]
+        pretraining = [argument for argument in arguments if key_of(argument) == PRETRAINED]
         arguments = [argument for argument in arguments if argument not in pretraining]
-        changes_model = any(_key(argument).partition(".")[0] in MODEL_GROUPS for argument in arguments)
+        changes_model = any(key_of(argument).partition(".")[0] in MODEL_GROUPS for argument in arguments)
         data = [f"data={table.data}"] * bool(table.data)  # first, so that a later choice wins
         for row in expanded.table.rows:
             if row.not_built:
                 continue
-            if clash := {_key(item) for item in row.overrides} & {
-                _key(item) for item in arguments + pretraining
+            if clash := {key_of(item) for item in row.overrides} & {
+                key_of(item) for item in arguments + pretraining
             }:
                 raise OpenwaterError(
                     f"The row {row.label} of {table.name} sets {min(clash)} itself. Leave that out."

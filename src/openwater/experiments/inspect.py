@@ -1,7 +1,6 @@
 """The `inspect` command: what a data set holds, and what would stop or mislead a run on it."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 from openwater.building import build
@@ -9,10 +8,13 @@ from openwater.data.checks import refuse
 from openwater.errors import OpenwaterError, check_count
 from openwater.evaluation.inspection.findings import check_all_images, findings, main_split
 from openwater.evaluation.inspection.page import render_page, sample_pictures, summary
+from openwater.experiments.outputs import INSPECTION, check_free, given_path, staged
 from openwater.experiments.result_file import FORMAT, RESULT
 from openwater.files import write_file, write_json
 
 log = logging.getLogger(__name__)
+
+PAGE = "report.html"
 
 
 def inspect(settings: dict[str, Any]) -> None:
@@ -22,7 +24,9 @@ def inspect(settings: dict[str, Any]) -> None:
     if not isinstance(levels, list) or not levels or any(level not in range(1, 8) for level in levels):
         raise OpenwaterError(f"levels must list head levels from 1 to 7, such as [2,3,4], not {levels}.")
     check_count("samples", samples, 0)
-    dataset, output = build(settings["data"]), Path(str(settings["output"]))
+    output = given_path(settings, "output")
+    check_free(output, [PAGE], INSPECTION)
+    dataset = build(settings["data"])
     dataset.check_output(output)
 
     problems, labels_only = check_all_images(dataset)
@@ -33,11 +37,13 @@ def inspect(settings: dict[str, Any]) -> None:
         for name in labels_only
     ]
     pictures = sample_pictures(main_split(dataset), problems, samples, size, build(settings["augmentation"]))
-    write_file(output / "report.html", render_page(result, pictures).encode(errors="replace"))
-    write_json(output / RESULT, {"format": FORMAT, "status": "failed" if problems else "finished"} | result)
+    with staged(output) as stage:
+        write_file(stage / PAGE, render_page(result, pictures).encode(errors="replace"))
+        status = "failed" if problems else "finished"
+        write_json(stage / RESULT, {"format": FORMAT, "status": status} | result)
 
     log.info(summary(result))
     for note in result["notes"]:
         log.warning(note)
-    log.info("\n".join(["", f"Wrote {output / 'report.html'}", "", *result["advice"]]))
+    log.info("\n".join(["", f"Wrote {output / PAGE}", "", *result["advice"]]))
     refuse(result["problems"])

@@ -1,4 +1,4 @@
-"""Where `evaluate`, `profile`, `predict` and `export` write. Only a repeat replaces anything."""
+"""Where commands write. Only a repeat replaces anything."""
 
 import hashlib
 import tempfile
@@ -12,6 +12,7 @@ from openwater.experiments.result_file import RECORD, RESULT, read_result
 from openwater.files import PARTIAL_SUFFIX, slug
 
 OUTPUTS = Path("outputs")  # for whatever is not a row of a report
+INSPECTION = "inspect"  # the request of every inspection, as each may replace the last
 
 
 def given_path(settings: dict[str, Any], key: str) -> Path:
@@ -39,12 +40,24 @@ def check_free(folder: Path, names: Iterable[str], request: str | None = None) -
     if folder.exists() and not folder.is_dir():
         raise OpenwaterError(f"output={folder} is a file. Give a folder.")
     with suppress(OpenwaterError):
-        if request and read_result(folder).get("request") == request:
+        if request and _request_of(read_result(folder)) == request:
             return
     # A run that is still training has no result yet, and must not be given one.
     for name in (RESULT, RECORD, *names):
         if (folder / name).exists():
             raise OpenwaterError(f"{folder} already has a {name}, which is kept. Choose another output=.")
+
+
+def check_holds_runs(folder: Path) -> None:
+    """For training, whose `output` gets a folder for each run, and so must not be a run itself."""
+    if (folder / RECORD).exists():
+        raise OpenwaterError(
+            f"output={folder} is a run's own folder. To resume or add to it, give the folder above."
+        )
+
+
+def _request_of(result: dict[str, Any]) -> str | None:
+    return INSPECTION if "label_format" in result else result.get("request")
 
 
 @contextmanager

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 import yaml
 
 from openwater.errors import OpenwaterError, suggest
-from openwater.experiments.configs import Configs
+from openwater.experiments.configs import Configs, repeated_keys
+from openwater.yaml_files import parse_yaml
 
 T = TypeVar("T", "Row", "Table")
 
@@ -35,15 +36,20 @@ class Table:
     whole_models: bool = False  # rows are unrelated detectors, and not variants of one
 
 
-def load_tables(configs: Configs, name: str) -> list[Table]:
+def load_tables(configs: Configs, name: str, included_by: tuple[str, ...] = ()) -> list[Table]:
     """The table of `sweep=name`, or those that it lists under `include`."""
-    path = configs.find("sweep", name)
+    path, chain = configs.find("sweep", name), (*included_by, name)
+    if name in included_by:
+        raise OpenwaterError(f"The sweep {name} includes itself: {' → '.join(chain)}. Remove one include.")
     try:
-        content = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
+        content = parse_yaml(path.read_bytes())
+    except (yaml.YAMLError, RecursionError) as error:
         raise OpenwaterError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
     if isinstance(content, dict) and list(content) == ["include"]:
-        return [table for included in content["include"] for table in load_tables(configs, included)]
+        names = content["include"]
+        if not isinstance(names, list) or not names:
+            raise OpenwaterError(f"{path}: include is a list of sweeps, such as [mfef_table3, mfef_table4].")
+        return [table for included in names for table in load_tables(configs, str(included), chain)]
 
     table = _checked(Table, content, str(path), name=name)
     if not isinstance(table.rows, list) or not table.rows:
@@ -57,6 +63,8 @@ def load_tables(configs: Configs, name: str) -> list[Table]:
             raise OpenwaterError(
                 f"{path}, row {row.label}: overrides is a list such as [neck=pan, epochs=50]."
             )
+        for key, (first, *_, last) in repeated_keys(row.arguments()).items():
+            raise OpenwaterError(f"{path}, row {row.label}: {key} is given twice, as {first} and {last}.")
     labels = [row.label for row in table.rows]
     if len(set(labels)) < len(labels):
         raise OpenwaterError(f"{path}: two rows are labelled {max(labels, key=labels.count)}.")

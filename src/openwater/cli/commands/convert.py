@@ -5,7 +5,6 @@ openwater convert data.root=data/seadronessee format=yolo output=seadronessee-yo
 """
 
 import logging
-from pathlib import Path
 from typing import Any
 
 log = logging.getLogger(__name__)
@@ -14,11 +13,14 @@ log = logging.getLogger(__name__)
 def run(settings: dict[str, Any]) -> None:
     from openwater.building import build
     from openwater.data.writers import convert
+    from openwater.experiments.outputs import check_free, given_path
 
+    output = given_path(settings, "output")
+    check_free(output, [])
     dataset = build(settings["data"])
     for note in dataset.notes:
         log.warning(note)
-    convert(dataset, settings["format"], Path(str(settings["output"])))
+    convert(dataset, settings["format"], output)
     for name, split in dataset.splits.items():
         log.info(f"{name}: {len(split.frames):,} images, {split.class_counts().sum():,} objects")
-    log.info(f"Wrote {settings['output']}")
+    log.info(f"Wrote {output}")

@@ -12,6 +12,7 @@ from openwater.data.formats.split_lists import Members, into_parts, read_list
 from openwater.data.formats.text import NAMES_FILES, class_number, fields, read_records
 from openwater.data.formats.tree import SPLIT_WORDS, Tree, path_parts, shared_depth
 from openwater.errors import OpenwaterError
+from openwater.yaml_files import parse_yaml
 
 LARGEST_FRACTION = 2  # a box may pass the edge, but beyond this the values are pixels
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -63,8 +64,7 @@ def _describe(file: Path) -> Description | None:
     if "names" not in text:
         return None
     try:
-        # This loader builds only text, so a class called `no` or `1.10` keeps its name.
-        settings = yaml.load(text.expandtabs(2), yaml.BaseLoader)
+        settings = parse_yaml(text.expandtabs(2), as_text=True)
     except (yaml.YAMLError, RecursionError) as error:
         raise OpenwaterError(f"{file} is not valid YAML: {error}") from error
     stated = settings.get("names") if isinstance(settings, dict) else None

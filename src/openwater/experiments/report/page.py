@@ -8,6 +8,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from openwater.errors import OpenwaterError
+from openwater.experiments.outputs import check_free
 from openwater.experiments.report.drawing import WIDTH, Drawing, render
 from openwater.experiments.report.formats import FORMATS
 from openwater.experiments.report.sheet import Sheet
@@ -49,7 +51,9 @@ class Page:
     def __init__(self, output: Path) -> None:
         self.output = output
         self.sections: list[Section] = []
-        self.written: list[str] = []
+        self.files: dict[str, str | bytes] = {}  # held back until it is known that none is in the way
+        self.earlier = _written_before(output)
+        check_free(output, {PAGE} - self.earlier)
 
     def section(self, name: str, title: str) -> Section:
         stem = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:80] or "table"
@@ -58,7 +62,7 @@ class Page:
         return self.sections[-1]
 
     def add(self, section: Section, *contents: Sheet | Drawing | None) -> list[Shown]:
-        """Writes the files of each, and returns what the page needs of them."""
+        """Makes the files of each, and returns what the page needs of them."""
         return [
             self._table(section, content) if isinstance(content, Sheet) else self._figure(section, content)
             for content in contents
@@ -72,34 +76,40 @@ class Page:
             for label, (suffix, convert) in FORMATS.items()
         ]
         for _, file, text in exports:
-            self._write(file, text)
+            self.files[file] = text
         return ShownTable(sheet, exports)
 
     def _figure(self, section: Section, drawing: Drawing) -> ShownFigure:
         pdf, picture = render(drawing)
-        self._write(file := f"figures/{section.slug}-{drawing.name}.pdf", pdf)
+        file = f"figures/{section.slug}-{drawing.name}.pdf"
+        self.files[file] = pdf
         return ShownFigure(
             drawing.title, drawing.caption, picture, drawing.figure.get_figwidth() / WIDTH, file
         )
-
-    def _write(self, file: str, content: str | bytes) -> None:
-        write_file(self.output / file, content)
-        self.written.append(file)
 
     def write(self, **context: Any) -> Path:
         environment = Environment(
             loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
         )
         page = environment.get_template("report.html.jinja").render(sections=self.sections, **context)
-        write_file(self.output / PAGE, page)
-        self._remove_stale_files()
-        return self.output / PAGE
-
-    def _remove_stale_files(self) -> None:
-        """An earlier report's table would look current. Files that no report wrote are left alone."""
-        record = self.output / WRITTEN
-        stale = set(json.loads(record.read_bytes()) if record.exists() else ()) - set(self.written)
+        files = self.files | {PAGE: page}
+        check_free(self.output, sorted(files.keys() - self.earlier))
+        # The record comes first, so that a report that is killed does not stand in the way of the next.
+        write_json(self.output / WRITTEN, sorted(files.keys() | self.earlier))
+        for file, content in files.items():
+            write_file(self.output / file, content)
+        stale = self.earlier - files.keys()  # an earlier report's table would look current
         for path in self.output.glob("*/*"):
             if path.relative_to(self.output).as_posix() in stale:
                 path.unlink()
-        write_json(record, self.written)
+        write_json(self.output / WRITTEN, sorted(files))
+        return self.output / PAGE
+
+
+def _written_before(output: Path) -> set[str]:
+    """The files of an earlier report, which alone may be replaced or removed."""
+    record = output / WRITTEN
+    try:
+        return {PAGE, *json.loads(record.read_bytes())} if record.exists() else set()
+    except (OSError, ValueError, TypeError) as error:
+        raise OpenwaterError(f"Cannot read {record}: {error}. Choose another output=.") from error

@@ -14,6 +14,7 @@ import yaml
 
 from openwater.errors import OpenwaterError
 from openwater.experiments.result_file import RECORD, RESULT, read_record, read_result
+from openwater.yaml_files import parse_yaml
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ class Run:
     def settings(self) -> dict[str, Any]:
         path = (self.trained_in or self.path) / "config.yaml"
         try:
-            return dict(yaml.safe_load(path.read_bytes())) if path.exists() else {}
+            return dict(parse_yaml(path.read_bytes())) if path.exists() else {}
         except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
             raise OpenwaterError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
 
