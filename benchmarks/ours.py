@@ -2,6 +2,8 @@
 
 import json
 import logging
+import os
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -130,19 +132,27 @@ def parts(**settings: Any) -> list[dict[str, Any]]:
     return timings
 
 
-def loader(data: str) -> list[float]:
+def loader(data: str, experiment: str = "yolo11n", compressed: bool = False) -> list[float]:
+    """With `compressed`, the cache has room only for the JPEG form of frames, as for a large data set."""
     import cv2
 
     from openwater.building import build
     from openwater.data.batches import TrainingBatches
-    from openwater.data.cache import cached
+    from openwater.data.cache import bytes_to_build, cached
     from openwater.data.samples import DecodedSamples
     from openwater.datasets import folder
     from openwater.experiments.configs import Configs, plain
 
-    samples = cached(DecodedSamples(folder(data).split("train"), 640), budget_gb=40)
-    augmentation = build(plain(Configs().compose("train", [])[0].augmentation))
-    batches = TrainingBatches(samples, augmentation, 640, epochs=200, seed=0)
+    settings = plain(Configs().compose("train", [f"experiment={experiment}"])[0])
+    split, size, working_size = folder(data).split("train"), settings["image_size"], settings["working_size"]
+    source, cropper = DecodedSamples(split, size), None
+    if working_size:
+        crops = build(settings["crops"])
+        source = DecodedSamples(split, crops.stored_side(working_size), packed=True)
+        cropper = crops.for_split(split, working_size)
+    os.environ["OPENWATER_CACHE"] = tempfile.mkdtemp(dir=".")  # an empty one, so that the budget decides
+    samples = cached(source, 2 * bytes_to_build(source) / 1e9 if compressed else settings["cache_budget_gb"])
+    batches = TrainingBatches(samples, build(settings["augmentation"]), size, 200, 0, cropper)
     cv2.setNumThreads(1)
     return rates(lambda: (batches.sample(*divmod(n, len(samples))) for n in range(LOADER_SAMPLES)))
 

@@ -157,6 +157,10 @@ def loader(bench: Bench) -> None:
     row(
         "Loader alone, one core, samples/s", *(side("loader", data=data) for side in (bench.ours, bench.peer))
     )
+    data = bench.data_set(bench.count(64, 256, multiple_of=8))
+    for frames, compressed in {"decoded frames": False, "compressed frames": True}.items():
+        measured = bench.ours("loader", data=data, experiment="openwater_n", compressed=compressed)
+        row(f"Loader alone, one core, `openwater_n`'s crops from {frames}, samples/s", measured)
 
 
 def parts(bench: Bench) -> None:

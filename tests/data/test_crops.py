@@ -1,10 +1,12 @@
 """Crops of frames whose objects are flat colours, so that the pixels say what the labels must be."""
 
+import io
 from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 from support import frame, split
 
 from openwater.data import cache
@@ -146,10 +148,43 @@ def test_any_window_of_a_packed_image_is_near_the_original():
         assert np.abs(window.astype(int) - image[top:bottom, left:right]).max() <= 12
 
 
-def test_the_stated_size_of_a_packed_cache_is_near_its_real_one(mini):
+@pytest.mark.parametrize("keep_decoded", [False, True])
+@pytest.mark.parametrize("size", [(421, 270), (256, 128), (33, 9), (1, 1)])
+def test_any_window_has_the_pixels_of_a_plain_jpeg_of_the_whole_frame(size, keep_decoded):
+    """Noise, so that the data holds bytes that look like markers."""
+    random = np.random.default_rng(0)
+    image = random.integers(256, size=(*size[::-1], 3), dtype=np.uint8)
+    file = io.BytesIO()
+    Image.fromarray(image).save(file, "jpeg", quality=95, subsampling="4:4:4")
+    expected, packed = np.asarray(Image.open(file)), PackedImage.of(image, keep_decoded)
+    np.testing.assert_array_equal(packed.window(0, 0, *size), expected)
+    for _ in range(30):
+        (left, right), (top, bottom) = (np.sort(random.choice(side + 1, 2, replace=False)) for side in size)
+        window = packed.window(left, top, right - left, bottom - top)
+        np.testing.assert_array_equal(window, expected[top:bottom, left:right])
+
+
+def test_the_stated_size_of_a_packed_cache_is_near_its_real_one(mini, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENWATER_CACHE", str(tmp_path))
     source = DecodedSamples(folder(mini, limit=24).split("train"), 2400, packed=True)
     stated = cache.bytes_to_build(source)
-    assert cache.cached(source, 1).pixels.size == pytest.approx(stated, rel=0.3)
+    assert cache.cached(source, 3 * stated / 1e9).pixels.size == pytest.approx(stated, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("budget", "memory", "is_decoded"), [(1e9, 1e9, True), (8e6, 1e9, False), (1e9, 8e6, False)]
+)
+def test_frames_are_kept_decoded_where_there_is_room_and_crop_the_same(
+    frames, budget, memory, is_decoded, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("OPENWATER_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "usable_memory", lambda: memory)
+    plain = batches(frames, cached=False)
+    stored = replace(plain, samples=cache.cached(plain.samples, budget / 1e9))
+    assert (stored.samples.pixels.size == 6 * 640 * 360 * 3) == is_decoded
+    assert cache.bytes_to_build(plain.samples, budget / 1e9) == 0
+    for a, b in zip(drawn(stored, 2), drawn(plain, 2), strict=True):
+        np.testing.assert_array_equal(a.image, b.image)
 
 
 @pytest.mark.parametrize(

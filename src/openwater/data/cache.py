@@ -11,7 +11,7 @@ import re
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -23,11 +23,12 @@ from rich.filesize import decimal
 from openwater.data.packing import PackedImage
 from openwater.data.samples import DecodedSamples, Sample, Samples
 from openwater.files import PARTIAL_SUFFIX, atomic_writer, cache_root
+from openwater.hardware import usable_memory
 from openwater.memory import keep_freed_frames
 
 log = logging.getLogger(__name__)
 
-VERSION = 2
+VERSION = 3
 IN_USE_SECONDS = 24 * 3600  # an entry opened this recently may belong to a running job
 KEY = "[0-9a-f]{20}"  # a file of any other name is the user's, and is never removed
 DECODED_AT_ONCE = 64
@@ -83,6 +84,7 @@ class Entry:
 
 def cached(source: DecodedSamples, budget_gb: float) -> Samples:
     """The same samples from the cache, which is built if need be; or `source` itself if they do not fit."""
+    source = _fastest_form(source, budget_gb * 1e9)
     table = _folder() / f"{_key(source)}.npz"
     if not _is_complete(table):
         with _lock():
@@ -92,7 +94,8 @@ def cached(source: DecodedSamples, budget_gb: float) -> Samples:
     return CachedSamples(table)
 
 
-def bytes_to_build(source: DecodedSamples) -> int:
+def bytes_to_build(source: DecodedSamples, budget_gb: float = 0) -> int:
+    source = _fastest_form(source, budget_gb * 1e9)
     return 0 if _is_complete(_folder() / f"{_key(source)}.npz") else _size(source)
 
 
@@ -126,10 +129,21 @@ def _is_complete(table: Path) -> bool:
     return table.exists() and table.with_suffix(".pixels").exists()
 
 
+def _fastest_form(source: DecodedSamples, budget: float) -> DecodedSamples:
+    """Frames to crop are kept decoded if that takes at most half of the free room, and of the memory."""
+    if not source.packed:
+        return source
+    decoded = replace(source, keep_decoded=True)
+    if _is_complete(_folder() / f"{_key(decoded)}.npz"):
+        return decoded
+    _folder().mkdir(parents=True, exist_ok=True)
+    room = min(budget - sum(entry.size for entry in entries()), shutil.disk_usage(_folder()).free)
+    return decoded if _size(decoded) <= min(room, usable_memory()) / 2 else source
+
+
 def _key(source: DecodedSamples) -> str:
-    digest = hashlib.sha256(
-        repr((VERSION, source.long_side, source.edit, source.packed, source.split.fingerprint())).encode()
-    )
+    form = source.long_side, source.edit, source.packed, source.keep_decoded
+    digest = hashlib.sha256(repr((VERSION, *form, source.split.fingerprint())).encode())
     for frame in source.split.frames:
         status = frame.path.stat()
         digest.update(repr((status.st_ino, status.st_size, status.st_mtime_ns)).encode())
@@ -138,7 +152,7 @@ def _key(source: DecodedSamples) -> str:
 
 def _size(source: DecodedSamples) -> int:
     pixels = [math.prod(source.size_of(frame)) for frame in source.split.frames]
-    if not source.packed:
+    if not source.packed or source.keep_decoded:
         return 3 * sum(pixels)
     tried = range(0, len(source), -(-len(source) // SIZED_FROM))
     packed = sum(chunk.size for index in tried for chunk in _stored(source, index)[1])

@@ -38,6 +38,7 @@ class DecodedSamples:
     long_side: int
     edit: FrameEdit | None = None
     packed: bool = False  # for cropping, which does any enlarging itself
+    keep_decoded: bool = False  # of packed frames: the same pixels, faster to crop but much larger
 
     def __len__(self) -> int:
         return len(self.split.frames)
@@ -50,7 +51,9 @@ class DecodedSamples:
         image = fit(sample.image, max(self.size_of(frame)))
         scale = np.tile([image.shape[1] / frame.width, image.shape[0] / frame.height], 2)
         boxes = (sample.boxes * scale).astype(np.float32)
-        return Sample(PackedImage.of(image) if self.packed else image, boxes, sample.labels)
+        return Sample(
+            PackedImage.of(image, self.keep_decoded) if self.packed else image, boxes, sample.labels
+        )
 
     def size_of(self, frame: Frame) -> tuple[int, int]:
         own = frame.width, frame.height
