@@ -170,7 +170,7 @@ with own_modules_in([pathlib.Path.cwd()]):
 )
 def test_a_file_in_the_current_folder_is_not_run_by_a_librarys_optional_import(command, tmp_path):
     write(tmp_path, dict.fromkeys(["dill.py", "optree.py", "yaml.py"], TRAP))
-    write(tmp_path, {"my_recipe.py": "from openwater.recipes import Recipe\nclass Own(Recipe):\n    pass"})
+    write(tmp_path, {"my_recipe.py": "from openwater.recipes import SGDRecipe\nclass Own(SGDRecipe): ..."})
     subprocess.run([sys.executable, *command], cwd=tmp_path, check=True)
     assert not list(tmp_path.glob("*.ran"))
 
