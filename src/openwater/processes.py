@@ -12,7 +12,7 @@ from types import FrameType
 
 
 class Interrupted(BaseException):
-    """Ctrl-C or SIGTERM. Lightning would turn the first into status 1 and the second into status 0."""
+    """Ctrl-C, SIGTERM or a closed terminal. Lightning would turn the first two into the statuses 1 and 0."""
 
     def __init__(self, number: int) -> None:
         super().__init__(number)
@@ -22,11 +22,17 @@ class Interrupted(BaseException):
 @contextmanager
 def interruptible() -> Iterator[None]:
     """Raises Interrupted at the first signal, and ignores more of them while it cleans up."""
-    signals = (signal.SIGINT, signal.SIGTERM)
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signals.append(signal.SIGHUP)
+    terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         for other in signals:
             signal.signal(other, lambda *_: None)  # under SIG_IGN, one already on its way prints a traceback
+        for descriptor in terminals:
+            if not os.isatty(descriptor):  # it was closed, and printing to it would fail the cleaning up
+                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         raise Interrupted(number)
 
     previous = {number: signal.signal(number, interrupt) for number in signals}

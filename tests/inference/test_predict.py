@@ -12,8 +12,9 @@ from support import result
 
 from openwater.data.images import read_image
 from openwater.inference import progress
-from openwater.inference.drawing import annotate
+from openwater.inference.prediction import Prediction
 from openwater.inference.recording import RecordList
+from openwater.inference.sources import Picture
 
 
 def records(folder):
@@ -134,7 +135,9 @@ def test_a_terminal_gets_a_progress_bar(weights, tmp_path, monkeypatch, capsys):
 def test_a_tiny_object_gets_a_large_mark_and_is_not_painted_over():
     image = np.zeros((2160, 3840, 3), np.uint8)
     boxes = np.array([[1000.0, 1000, 1008, 1008], [1000, 1070, 1008, 1078]])  # one under the other's caption
-    drawn = annotate(image, boxes, np.array([0, 0]), ["swimmer 0.50"] * 2)
+    drawn = Prediction(
+        boxes, np.array([0.5, 0.5]), np.array([0, 0]), spots.CLASSES, Picture(image)
+    ).annotated()
     assert not image.any()
     assert not drawn[1000:1008, 1000:1008].any()
     assert np.ptp(np.flatnonzero(drawn[1074].any(1))) > 3840 / 50

@@ -5,11 +5,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from datetime import UTC, datetime
 from typing import TypeVar
 
 from openwater.errors import OpenwaterError
-from openwater.inference.sources import Picture, Video
+from openwater.inference.sources import Picture, Unsearched
+from openwater.inference.video import Video
 
 log = logging.getLogger(__name__)
 
@@ -19,34 +19,38 @@ READ_AHEAD = 4
 FIRST_RETRY, LONGEST_RETRY = 0.25, 5.0  # seconds
 
 
-def recorded(video: Video, prepare: Callable[[Picture], Item]) -> Generator[Item, None, None]:
-    """Every frame. The decoder waits for its consumer."""
+def recorded(
+    video: Video, prepare: Callable[[Picture], Item], first: int, most: int | None
+) -> Generator[Item, None, None]:
+    """The frames of `Video.pictures`. The decoder waits for its consumer."""
 
     def frames(_: threading.Event) -> Iterator[Item]:
         try:
-            yield from map(prepare, video.pictures())
+            yield from map(prepare, video.pictures(first, most))
         finally:
             video.close()
 
     return _in_background(frames, drop_stale=False)
 
 
-def live(video: Video, give_up_after: float | None) -> Generator[Picture, None, None]:
+def live(video: Video, give_up_after: float | None, first: int) -> Generator[Picture, None, None]:
     """Always the newest frame. A lost source is opened again, for up to `give_up_after` seconds."""
 
     def frames(stop: threading.Event) -> Iterator[Picture]:
         current: Video | None = video
-        number, last_seen, delay = 0, time.monotonic(), FIRST_RETRY
+        number, last_seen, delay = first, time.monotonic(), FIRST_RETRY
         while True:
             if current:
                 try:
-                    while (image := current.read()) is not None:
-                        yield Picture(image, video.source.name, number, time=datetime.now(UTC))
+                    for arrival in current.grab_live():
+                        yield Picture(current.convert(), video.source.name, number, time=arrival)
                         number, last_seen, delay = number + 1, time.monotonic(), FIRST_RETRY
                 finally:
                     current.close()
             if give_up_after is not None and time.monotonic() - last_seen >= give_up_after:
-                raise OpenwaterError(f"Lost {video.source}, and gave up after {give_up_after} s.")
+                raise Unsearched(
+                    f"Lost {video.source}, and gave up after {give_up_after} s.", video.source.name
+                )
             if delay == FIRST_RETRY and not stop.is_set():
                 log.warning(f"Lost {video.source}. Reconnecting.")
             if stop.wait(delay):

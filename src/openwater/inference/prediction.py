@@ -34,7 +34,9 @@ class Prediction:
             for name, box, score in zip(self.names, self.boxes.tolist(), self.scores.tolist(), strict=True)
         ]
 
-    def annotated(self) -> np.ndarray:
-        """A copy of the picture with the detections drawn on it."""
+    def annotated(self, in_place: bool = False) -> np.ndarray:
+        """A copy of the picture with the detections drawn on it, or the picture itself if `in_place`."""
+        canvas = np.require(self.picture.image, requirements="CW") if in_place else self.picture.image.copy()
         captions = [f"{name} {score:.2f}" for name, score in zip(self.names, self.scores, strict=True)]
-        return annotate(self.picture.image, self.boxes, self.labels, captions)
+        annotate(canvas, self.boxes, self.labels, captions)
+        return canvas

@@ -1,24 +1,37 @@
 """Detecting objects in pictures with any model: what `openwater.load` gives and `predict` runs."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+import logging
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
-from typing import overload
+from typing import TypeVar, overload
 
 import numpy as np
 
-from openwater.data.images import read_image
+from openwater.data.images import read_header, read_image
 from openwater.errors import OpenwaterError
 from openwater.inference import feeds
 from openwater.inference.prediction import Prediction
-from openwater.inference.prefetch import ahead, side_by_side
+from openwater.inference.prefetch import MOST_BYTES, ahead, side_by_side
 from openwater.inference.runtimes import Runtime
 from openwater.inference.search import Fitted, fit_picture, search
-from openwater.inference.sources import Picture, Source, Video, find_sources
+from openwater.inference.sources import (
+    Kind,
+    OnError,
+    Picture,
+    Source,
+    Unsearched,
+    find_sources,
+    report_passed_over,
+    split_pages,
+)
+from openwater.inference.video import Video
+
+log = logging.getLogger(__name__)
 
 Image = str | Path | np.ndarray
-OnError = Callable[[OpenwaterError], None]
+Item = TypeVar("Item")
 
 
 class Predictor:
@@ -39,51 +52,67 @@ class Predictor:
         """Of an image file or (H, W, 3) RGB bytes, or of each in a list."""
         if isinstance(images, str | Path | np.ndarray):
             return self._predict([self.prepare(images)])[0]
-        return list(self._in_batches(ahead(self.prepare, images)))
+        pictures = ahead(self.prepare, images, bytes_of=_decoded_bytes)
+        return list(_without_errors(self._outcomes(pictures), None))
 
     def stream(
         self, source: str | Path | int, on_error: OnError | None = None, give_up_after: float | None = None
     ) -> Generator[Prediction, None, None]:
         """A prediction for each picture of an image, folder, video, camera or stream, in flat memory.
 
-        An unreadable file raises, unless `on_error` is there to receive it.
+        Whatever is not searched raises, unless `on_error` is there to receive it. A damaged video does so
+        after all of its frames that decode, and media of a kind that cannot be read after everything else.
         """
-        for are_images, group in groupby(find_sources(source), lambda one: one.is_image):
-            if are_images:
-                yield from self.over_images(group, on_error)
-                continue
-            for one in group:
-                try:
-                    yield from self.over_video(Video(one), give_up_after)
-                except OpenwaterError as error:
-                    (on_error or _raise)(error)
+        sources, failed = find_sources(source), set()
+
+        def report(error: Unsearched) -> None:
+            failed.add(error.file_name)
+            (on_error or _raise)(error)
+
+        for kind, group in groupby(sources, lambda one: one.kind):
+            if kind is Kind.IMAGE:
+                yield from self.over_images(split_pages(group, report), report)
+            elif kind is Kind.VIDEO:
+                for one in group:
+                    try:
+                        video = Video(one)
+                    except Unsearched as error:
+                        report(error)
+                    else:
+                        yield from self.over_video(video, report, give_up_after)
+        for note in report_passed_over(sources, failed, report):
+            log.info(note)
 
     def over_images(self, sources: Iterable[Source], on_error: OnError | None = None) -> Iterator[Prediction]:
-        def attempt(source: Source) -> Fitted | OpenwaterError:
+        """One picture of each source: the page that it names, or its first."""
+
+        def read(source: Source) -> Fitted | Unsearched:
             try:
-                return self._fit(Picture(read_image(Path(str(source.location))), source.name))
+                image = read_image(Path(str(source.location)), (source.page or 1) - 1)
+                return self._fit(Picture(image, source.name, page=source.page))
             except OpenwaterError as error:
-                return error
+                return Unsearched(str(error), source.name, source.page)
 
-        def readable() -> Iterator[Fitted]:
-            for outcome in ahead(attempt, sources):
-                if isinstance(outcome, Fitted):
-                    yield outcome
-                else:
-                    (on_error or _raise)(outcome)
-
-        return self._in_batches(readable())
+        pictures = ahead(read, sources, bytes_of=lambda source: _decoded_bytes(str(source.location)))
+        return _without_errors(self._outcomes(_without_errors(pictures, on_error)), on_error)
 
     def over_video(
-        self, video: Video, give_up_after: float | None = None
+        self,
+        video: Video,
+        on_error: OnError | None = None,
+        give_up_after: float | None = None,
+        first: int = 0,
+        most: int | None = None,
     ) -> Generator[Prediction, None, None]:
+        """Up to `most` frames. A recording skips those before `first`; a live source counts from it."""
+        outcomes: Iterator[Prediction | Unsearched]
         if video.is_live:
-            with closing(feeds.live(video, give_up_after)) as pictures:
-                for picture in pictures:
-                    yield from self._predict([self._fit(picture)])
+            with closing(feeds.live(video, give_up_after, first)) as pictures:
+                outcomes = (self._attempt([self._fit(picture)])[0] for picture in islice(pictures, most))
+                yield from _without_errors(_until_error(outcomes), on_error)
         else:
-            with closing(feeds.recorded(video, self._fit)) as frames:
-                yield from self._in_batches(frames)
+            with closing(feeds.recorded(video, self._fit, first, most)) as frames:
+                yield from _without_errors(_until_error(self._outcomes(frames)), on_error)
 
     def prepare(self, image: Image) -> Fitted:
         if not isinstance(image, np.ndarray):
@@ -97,26 +126,72 @@ class Predictor:
     def _fit(self, picture: Picture) -> Fitted:
         return fit_picture(self.runtime, picture)
 
-    def _in_batches(self, pictures: Iterable[Fitted]) -> Iterator[Prediction]:
-        run = side_by_side if self.runtime.device.type == "cpu" else map
-        for predictions in run(self._predict, self._batches(pictures)):
-            yield from predictions
+    def _outcomes(self, pictures: Iterable[Fitted]) -> Generator[Prediction | Unsearched, None, None]:
+        batches = self._batches(pictures)
+        if self.runtime.device.type == "cpu":
+            results = side_by_side(self._attempt, batches, _batch_bytes)
+        else:
+            results = map(self._attempt, batches)
+        for outcomes in results:
+            while outcomes:
+                yield outcomes.pop(0)
 
     def _batches(self, pictures: Iterable[Fitted]) -> Iterator[list[Fitted]]:
         batch: list[Fitted] = []
         try:
             for fitted in pictures:
                 batch.append(fitted)
-                if len(batch) == self.batch_size:
-                    full, batch = batch, []
-                    yield full
+                del fitted  # a very large picture must be gone before the next is decoded
+                if len(batch) == self.batch_size or _batch_bytes(batch) >= MOST_BYTES:
+                    yield batch
+                    batch = []
         except OpenwaterError:  # what was read before the damage still counts
             yield batch
             raise
         yield batch
 
+    def _attempt(self, batch: Sequence[Fitted]) -> list[Prediction | Unsearched]:
+        """A picture that cannot be searched does not take the rest of its batch with it."""
+        try:
+            return list(self._predict(batch))
+        except OpenwaterError as error:
+            if len(batch) > 1:
+                return [self._attempt([fitted])[0] for fitted in batch]
+            picture = batch[0].picture
+            return [Unsearched(str(error), picture.source, picture.page or picture.frame)]
+
     def _predict(self, batch: Sequence[Fitted]) -> list[Prediction]:
         return search(self.runtime, self.thresholds, self.batch_size, batch)
+
+
+def _decoded_bytes(image: Image) -> int:
+    if isinstance(image, np.ndarray):
+        return 0  # it is in memory already
+    try:
+        header = read_header(Path(image))
+    except OpenwaterError:  # reading it will say why
+        return 0
+    return 3 * header.width * header.height
+
+
+def _batch_bytes(batch: Sequence[Fitted]) -> int:
+    return sum(fitted.picture.image.nbytes for fitted in batch)
+
+
+def _until_error(items: Iterable[Item]) -> Iterator[Item | Unsearched]:
+    try:
+        yield from items
+    except Unsearched as error:
+        yield error
+
+
+def _without_errors(outcomes: Iterable[Item | Unsearched], on_error: OnError | None) -> Iterator[Item]:
+    for outcome in outcomes:
+        if isinstance(outcome, Unsearched):
+            (on_error or _raise)(outcome)
+        else:
+            yield outcome
+        del outcome
 
 
 def _raise(error: OpenwaterError) -> None:

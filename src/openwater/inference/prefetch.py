@@ -14,46 +14,65 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_THREADS = 16
+MOST_BYTES = 400_000_000  # of pictures in one stage of the work: sixteen 4K frames
 
 
 def ahead(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int | None = None,
+    bytes_of: Callable[[Item], int] = lambda _: 0,
 ) -> Iterator[Result]:
-    """`map` on threads, which OpenCV's decoders and encoders run on in parallel."""
+    """`map` on threads, which OpenCV's decoders and encoders run on in parallel.
+
+    An item of over MOST_BYTES is worked on alone, and is let go before the next is taken.
+    """
     threads = threads or min(usable_cores(), MOST_THREADS)
     pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[Result]] = deque()
+    pending: deque[tuple[Future[Result], int]] = deque()
 
-    def submitted() -> Iterator[Future[Result]]:
+    def held() -> int:
+        return sum(size for _, size in pending)
+
+    def submitted() -> Iterator[None]:
+        """Pauses whenever the oldest result must be handed on."""
         try:
-            yield from (pool.submit(function, item) for item in items)
+            for item in items:
+                size = bytes_of(item)
+                while pending and held() + size > MOST_BYTES:
+                    yield
+                pending.append((pool.submit(function, item), size))
+                del item
+                while len(pending) > threads or held() > MOST_BYTES:
+                    yield
         except OpenwaterError as error:  # it takes its turn, after what was read before the damage
             failure: Future[Result] = Future()
             failure.set_exception(error)
-            yield failure
+            pending.append((failure, 0))
+        while pending:
+            yield
 
     try:
-        for future in submitted():
-            pending.append(future)
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        for _ in submitted():
+            yield pending.popleft()[0].result()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def side_by_side(
+    function: Callable[[Item], Result], items: Iterable[Item], bytes_of: Callable[[Item], int]
+) -> Iterator[Result]:
     """`map` with torch's threads divided among several items, which is faster than sharing each layer."""
     threads = torch.get_num_threads()
     lanes = min(threads, MOST_THREADS)
 
     def in_lane(item: Item) -> Result:
-        if torch.get_num_threads() != threads // lanes:
-            torch.set_num_threads(threads // lanes)
+        fitting = max(MOST_BYTES // max(bytes_of(item), 1), 1)  # large items leave lanes empty
+        if torch.get_num_threads() != (share := threads // min(lanes, fitting)):
+            torch.set_num_threads(share)
         return function(item)
 
     try:
-        yield from ahead(in_lane, items, lanes) if lanes > 1 else map(function, items)
+        yield from ahead(in_lane, items, lanes, bytes_of) if lanes > 1 else map(function, items)
     finally:
         torch.set_num_threads(threads)  # new threads would start with a lane's count

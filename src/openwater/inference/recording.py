@@ -1,92 +1,186 @@
-"""Writing predictions as they come, in flat memory: records, annotated pictures and videos."""
+"""Writing predictions as they come, in flat memory: records, annotated pictures and videos.
+
+Each growing file is valid after every addition, so a crash or a full disk costs only the last one.
+"""
 
 import json
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 import cv2
+import numpy as np
 
-from openwater.data.images import encode_image
+from openwater.data.images import IMAGE_SUFFIXES
 from openwater.errors import OpenwaterError
-from openwater.files import write_file
+from openwater.files import PARTIAL_SUFFIX, write_file
+from openwater.inference.mp4 import Clip, frame_size, whole_fragments
 from openwater.inference.prediction import Prediction
 from openwater.inference.prefetch import ahead
 
+FRAGMENT_FRAMES = 24  # two of the encoder's groups of pictures, so fragments cost no further key frames
 
-class RecordList:
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OpenwaterError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+class GrowingFile:
+    """Goes on from the first `size` bytes at `path`. An addition is whole or absent; `ending` follows it."""
+
+    def __init__(self, path: Path, size: int = 0, ending: bytes = b"") -> None:
+        self.path, self.size, self.ending = path, size, ending
+        with _writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+            self.file = path.open("r+b", buffering=0)
+            self._close_off()
+
+    def append(self, content: bytes) -> None:
+        with _writing(self.path):
+            try:
+                self.file.seek(self.size)
+                rest = memoryview(content + self.ending)
+                while rest:
+                    rest = rest[self.file.write(rest) :]
+                self.size += len(content)
+            except BaseException:
+                with suppress(OSError):
+                    self._close_off()
+                raise
+
+    def _close_off(self) -> None:
+        self.file.seek(self.size)
+        self.file.write(self.ending)
+        self.file.truncate()
+
+    def sync(self) -> None:
+        with _writing(self.path):
+            os.fsync(self.file.fileno())
+
+    def close(self) -> None:
+        self.file.close()
+
+
+class RecordList(GrowingFile):
     """A COCO results file that names its images and classes, so that `evaluate` can score it."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self.file, self.separator = file, b"\n"
-        file.write(b"[")
+    def __init__(self, path: Path, size: int = 0) -> None:
+        super().__init__(path, size, b"\n]\n")
+        if not size:
+            self.append(b"[")
 
     def add(self, prediction: Prediction) -> None:
         picture = prediction.picture
         place: dict[str, object] = {"file_name": picture.source}
+        if picture.page is not None:
+            place["page"] = picture.page
         if picture.frame is not None:
             place |= {"frame": picture.frame, "seconds": round(picture.seconds or 0, 3)}
-        for record in prediction.records():
-            self.file.write(self.separator + json.dumps(place | record).encode())
-            self.separator = b",\n"
-
-    def finish(self) -> None:
-        self.file.write(b"\n]\n")
+        if entries := ",\n".join(json.dumps(place | record) for record in prediction.records()):
+            self.append((b",\n" if self.size > 1 else b"\n") + entries.encode())
 
 
-class RecordLines:
+class RecordLines(GrowingFile):
     """A line for each live frame, empty ones too, on disk at once for whoever follows the file."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self.file = file
 
     def add(self, prediction: Prediction) -> None:
         picture = prediction.picture
         assert picture.time
         line = {"time": picture.time.isoformat(timespec="milliseconds"), "frame": picture.frame}
-        self.file.write(json.dumps(line | {"detections": prediction.records()}).encode() + b"\n")
-        self.file.flush()
+        self.append(json.dumps(line | {"detections": prediction.records()}).encode() + b"\n")
 
 
 def with_pictures(predictions: Iterable[Prediction], folder: Path) -> Iterator[Prediction]:
     """Passes each on once its annotated picture is written, under the name that it has in its source."""
 
     def write(prediction: Prediction) -> Prediction:
-        path = folder / prediction.picture.source
-        suffix = path.suffix.lower().replace("jfif", "jpg")
-        write_file(path, encode_image(prediction.annotated(), suffix))
+        picture = prediction.picture
+        name, suffix = picture.source, Path(picture.source).suffix.lower()
+        if picture.page is not None:
+            name, suffix = f"{name}.page{picture.page}.png", ".png"
+        elif suffix not in IMAGE_SUFFIXES:
+            name, suffix = f"{name}.png", ".png"
+        is_encoded, content = cv2.imencode(suffix.replace("jfif", "jpg"), _draw_bgr(prediction))
+        if not is_encoded:
+            raise OpenwaterError(f"Cannot encode {folder / name}. Add draw=false to do without it.")
+        write_file(folder / name, content.data)
         return prediction
 
-    return ahead(write, predictions)
+    return ahead(write, predictions, bytes_of=lambda prediction: prediction.picture.image.nbytes)
 
 
-def with_video(predictions: Iterable[Prediction], path: Path, fps: float) -> Iterator[Prediction]:
-    """Passes each on once it is a frame of the video, which is playable however this ends."""
-    with ExitStack() as stack:
-        writer = None
-        for prediction in predictions:
-            if writer is None:
-                height, width = prediction.picture.image.shape[:2]
-                writer = stack.enter_context(_video_writer(path, fps, (width, height)))
-            frame = cv2.cvtColor(prediction.annotated(), cv2.COLOR_RGB2BGR)
-            if frame.shape[:2] != (height, width):  # a stream may come back at another size
-                frame = cv2.resize(frame, (width, height))
-            writer.write(frame)
-            yield prediction
+def _draw_bgr(prediction: Prediction) -> np.ndarray:
+    """Spoils the prediction's picture, to save two copies of it."""
+    canvas = prediction.annotated(in_place=True)
+    return cv2.cvtColor(canvas, cv2.COLOR_RGB2BGR, canvas)
 
 
-@contextmanager
-def _video_writer(path: Path, fps: float, size: tuple[int, int]) -> Iterator[cv2.VideoWriter]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # MPEG-4 counts time in 16 bits, which a rate such as 119.880119 would overflow.
-    rate = round(fps, 2 if fps < 600 else 0)
-    writer = cv2.VideoWriter(
-        str(path.absolute()), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"mp4v"), rate, size
-    )
-    try:
-        if not writer.isOpened():
-            raise OpenwaterError(f"Cannot write the video {path}. Add draw=false to do without it.")
-        yield writer
-    finally:
-        writer.release()
+class AnnotatedVideo:
+    """A fragmented MP4, which keeps the whole fragments in the first `size` bytes of any file at `path`.
+
+    OpenCV's own MP4 plays only once it is closed, and its writer reports no failure. So it encodes a short
+    clip at a time, which is checked and appended.
+    """
+
+    def __init__(self, path: Path, fps: float, size: int = 0) -> None:
+        self.path, self.clip_path = path, path.with_name(f".clip{PARTIAL_SUFFIX}.mp4")
+        # MPEG-4 counts time in 16 bits, which a rate such as 119.880119 would overflow.
+        self.fps = round(fps, 2 if fps < 600 else 0)
+        self.encoder: cv2.VideoWriter | None = None
+        self.frames = self.pending_frames = 0
+        self.frame_size: tuple[int, int] | None = None
+        if size:
+            with _writing(path), path.open("rb") as file:
+                size, self.frames = whole_fragments(file, size)
+                self.frame_size = frame_size(file) if size else None
+        self.file = GrowingFile(path, size)
+
+    def add(self, prediction: Prediction) -> None:
+        frame = _draw_bgr(prediction)
+        height, width = (side // 2 * 2 for side in frame.shape[:2])  # the encoder's sides are even
+        frame, self.frame_size = frame[:height, :width], self.frame_size or (width, height)
+        if (width, height) != self.frame_size:  # a stream may come back at another size
+            frame = cv2.resize(frame, self.frame_size)
+        if self.encoder is None:
+            address, codec = str(self.clip_path.absolute()), cv2.VideoWriter.fourcc(*"mp4v")
+            self.encoder = cv2.VideoWriter(address, cv2.CAP_FFMPEG, codec, self.fps, self.frame_size)
+            if not self.encoder.isOpened():
+                raise OpenwaterError(f"Cannot write the video {self.path}. Add draw=false to do without it.")
+        try:
+            self.encoder.write(frame)
+        finally:  # Ctrl-C strikes as the call returns
+            self.pending_frames += 1
+        if self.pending_frames == FRAGMENT_FRAMES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self.encoder is None:
+            return
+        self.encoder.release()
+        frames, self.pending_frames, self.encoder = self.pending_frames, 0, None
+        with _writing(self.path):
+            content = self.clip_path.read_bytes() if frames else b""
+            self.clip_path.unlink(missing_ok=True)
+        if not frames:
+            return
+        if not (clip := Clip(content)).holds(frames):
+            raise OpenwaterError(
+                f"Cannot write the video {self.path}: frames went missing. Is the disk full?"
+            )
+        self.file.append((b"" if self.frames else clip.header()) + clip.fragment(self.frames))
+        self.frames += frames
+
+    def close(self) -> None:
+        try:
+            self.flush()
+            self.file.sync()
+        finally:
+            self.file.close()
+            if not self.frames:
+                self.path.unlink(missing_ok=True)
