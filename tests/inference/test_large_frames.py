@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from inference import spots
 from inference.spots import command
 from support import frame, job, result, split
@@ -157,3 +158,11 @@ def test_every_command_refuses_an_absurd_image_size(weights, data, tmp_path, nam
     options = {"weights": weights, "image_size": 64_000, "output": tmp_path / "out"} | own
     assert command(name.split()[-1], **options) == 1
     assert "image_size is at most 8,192" in capsys.readouterr().err
+
+
+def test_a_size_that_the_memory_cannot_hold_gets_a_message(weights, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(spots.Clamp, "forward", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(OpenwaterError, match="not enough memory"):
+        load(weights)(spots.scene())
+    assert command("profile", weights=weights, output=tmp_path / "out") == 1
+    assert "not enough memory" in capsys.readouterr().err

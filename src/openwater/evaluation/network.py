@@ -1,12 +1,29 @@
 """A detector in the form that is timed, exported and deployed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 
 from openwater.data.letterbox import as_input
+from openwater.errors import OpenwaterError
 from openwater.models.detector import Detector, channels_last, fuse
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+@contextmanager
+def explaining_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        # Only a GPU's lack of memory has a class of its own.
+        if not isinstance(error, torch.OutOfMemoryError) and "DefaultCPUAllocator" not in str(error):
+            raise
+        raise OpenwaterError(
+            "There is not enough memory to run the model at this size. Lower image_size, or use views.tile."
+        ) from error
 
 
 class Network(nn.Module):

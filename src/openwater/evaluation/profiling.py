@@ -14,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from openwater.data.views import inputs_at_once
 from openwater.evaluation.anatomy import part_paths, watching
-from openwater.evaluation.network import Network
+from openwater.evaluation.network import Network, explaining_lack_of_memory
 from openwater.hardware import device_name
 from openwater.models.build import Architecture
 from openwater.models.detector import Detector, fuse
@@ -123,7 +123,12 @@ def _noise(batch: int, size: tuple[int, int], device: torch.device) -> Tensor:
 @contextmanager
 def _counting_flops() -> Iterator[Callable[[], int]]:
     # The counter does not see inside fused attention.
-    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+    with (
+        explaining_lack_of_memory(),
+        torch.no_grad(),
+        sdpa_kernel(SDPBackend.MATH),
+        FlopCounterMode(display=False) as counter,
+    ):
         yield counter.get_total_flops
 
 

@@ -14,7 +14,7 @@ from openwater.building import build
 from openwater.data.framing import Framing
 from openwater.data.views import inputs_at_once
 from openwater.errors import OpenwaterError
-from openwater.evaluation.network import DTYPES, Network
+from openwater.evaluation.network import DTYPES, Network, explaining_lack_of_memory
 from openwater.extras import require
 from openwater.hardware import PRECISIONS, choose_device, device_name
 from openwater.inference.metadata import INPUT, OUTPUTS, ExportCard
@@ -75,6 +75,7 @@ class TorchRuntime(Runtime):
         self._captured = lru_cache(SHAPES_KEPT)(self._capture) if cuda_graph else None
 
     @torch.inference_mode()
+    @explaining_lack_of_memory()
     def __call__(self, images: Tensor) -> Outputs:
         if not self._captured:
             return self.network(images.to(self.device))
