@@ -28,7 +28,7 @@ from openwater.memory import keep_freed_frames
 
 log = logging.getLogger(__name__)
 
-VERSION = 3
+VERSION = 4
 IN_USE_SECONDS = 24 * 3600  # an entry opened this recently may belong to a running job
 KEY = "[0-9a-f]{20}"  # a file of any other name is the user's, and is never removed
 DECODED_AT_ONCE = 64

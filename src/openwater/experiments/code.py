@@ -20,6 +20,7 @@ ALWAYS_USED = [
         f"openwater.data.{name}"
         for name in ("augmentation", "batches", "extra_transforms", "images", "mosaic", "packing", "samples")
     ),
+    *(f"openwater.data.decoding.{name}" for name in ("contrast", "jpeg", "other_formats", "tiff")),
     *(f"openwater.training.{name}" for name in ("ema", "module", "stacking", "step")),
     "openwater.models.build",
 ]
