@@ -18,6 +18,9 @@ _URL_WITH_PASSWORD = re.compile(
 class OpenwaterError(Exception):
     """Something that the user can fix. The message names the cause and what to do next."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(without_passwords(message))
+
 
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence naming the valid names nearest to a mistyped one, or all of them if none is near."""

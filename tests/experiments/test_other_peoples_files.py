@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from support import TINY, train
 
+import openwater
 from openwater import datasets
 from openwater.building import locate
 from openwater.cli.main import main
@@ -160,13 +161,18 @@ with own_modules_in([pathlib.Path.cwd()]):
     subprocess.run([sys.executable, "-P", "-c", script], cwd=own_folder, check=True)
 
 
+OWN_RECIPE = [ROOT / "train.py", *TINY, "recipe._target_=my_recipe.Own"]
+
+
 @pytest.mark.parametrize(
     "command",
     [
         ["-m", "openwater", "profile", f"weights={RUN}", "speed=false"],
-        [ROOT / "train.py", *TINY, "-m", "seed=0,1", "workers=1", "recipe._target_=my_recipe.Own"],
+        [*OWN_RECIPE, "-m", "seed=0,1", "workers=1"],
+        pytest.param([*OWN_RECIPE, "trainer.devices=2"], marks=pytest.mark.slow),
+        pytest.param([*OWN_RECIPE, "hydra/launcher=submitit_local"], marks=pytest.mark.slow),
     ],
-    ids=["module", "script"],
+    ids=["module", "sweep", "ranks", "launcher"],
 )
 def test_a_file_in_the_current_folder_is_not_run_by_a_librarys_optional_import(command, tmp_path):
     write(tmp_path, dict.fromkeys(["dill.py", "optree.py", "yaml.py"], TRAP))
@@ -205,6 +211,12 @@ def test_a_password_is_neither_shown_nor_stored(command, url, tmp_path, monkeypa
     assert status
     assert "hunter2" not in "".join(capsys.readouterr())
     assert not list(tmp_path.iterdir())
+
+
+def test_an_error_in_python_shows_no_password():
+    with pytest.raises(OpenwaterError) as caught:
+        openwater.load("http://pilot:hunter2@host/model.safetensors")
+    assert "hunter2" not in str(caught.value)
 
 
 @pytest.mark.parametrize(

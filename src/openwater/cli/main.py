@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             else:
                 _run(command, rest)
     except OpenwaterError as error:
-        print(f"Error: {without_passwords(str(error))}", file=sys.stderr)
+        print(f"Error: {error}", file=sys.stderr)
         return 1
     except Interrupted as stop:
         print("Stopped." + " Run the same command again to resume." * (command == "train"), file=sys.stderr)

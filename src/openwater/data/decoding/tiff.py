@@ -214,10 +214,10 @@ def _decoded_segments(page: TiffPage) -> Iterator[Block]:
         # Our own decoder notices holes. It also gives the pixels, where the JPEG's colours are beyond doubt.
         is_colour = page.photometric == PHOTOMETRIC.YCBCR and page.shaped[-1] == 3
         for number, data in _jpeg_segments(page):
-            samples = decode_jpeg(data, grey=not is_colour, reduced=not is_colour)
+            pixels = decode_jpeg(data, grey=not is_colour, reduced=not is_colour)
             if is_colour:
                 _, (_, _, top, left, _), _ = page.decode(None, number)
-                yield Block(0, top, left, samples)
+                yield Block(0, top, left, pixels)
         if is_colour:
             return
     for samples, (band, _, top, left, _), _ in page.segments(maxworkers=1, buffersize=BYTES_AT_ONCE):
