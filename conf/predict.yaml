@@ -3,7 +3,7 @@ defaults:
   - _self_
 
 source: null # an image, a folder, a video, a camera's number or a stream's URL
-output: null # null is a new folder under outputs/predict/
+output: null # null is a new folder under outputs/predict/; a stopped search resumes in its own
 threshold: null # the least score: one for every class, or some by name as {swimmer:0.1}; null is the stored ones
 recall: null # take the thresholds that gave this recall on validation
 draw: true # write annotated pictures or a video

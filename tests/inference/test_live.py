@@ -134,3 +134,16 @@ def test_a_number_is_a_camera(weights, tmp_path, monkeypatch):
     assert command("predict", weights=weights, source=2, output=tmp_path / "out", max_frames=1) == 0
     assert opened[0] == 2
     assert lines(tmp_path / "out")[0]["detections"][0]["category_name"] == "swimmer"
+
+
+def test_the_same_command_adds_to_what_a_killed_one_wrote(weights, camera, tmp_path):
+    camera.plan = [(32, 10_000)] * 2
+    settings = {"weights": weights, "source": camera.url, "output": tmp_path, "max_frames": 3}
+    assert command("predict", **settings) == 0
+    first, video = lines(tmp_path), tmp_path / "annotated" / "stream.mp4"
+    for path, half in {tmp_path / "predictions.jsonl": b'{"time": "20', video: b"\0\0\1\0moof"}.items():
+        path.write_bytes(path.read_bytes() + half)
+    assert command("predict", **settings) == 0
+    frames = [line["frame"] for line in lines(tmp_path)]
+    assert (lines(tmp_path)[:3], frames) == (first, sorted(set(frames)))
+    assert result(tmp_path)["pictures"] == cv2.VideoCapture(str(video)).get(cv2.CAP_PROP_FRAME_COUNT) == 6

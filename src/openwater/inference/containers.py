@@ -25,9 +25,11 @@ class Mark(NamedTuple):
     seconds: float
     is_broken: bool = False
     hidden_frames: int = 0  # lost here, and left out of FFmpeg's later timestamps
+    states_length: bool = True  # or FFmpeg's frame count is only an estimate from what is left
 
 
 CUT_OFF = Mark(math.inf, is_broken=True)
+CUT_OFF_UNMEASURED = Mark(math.inf, is_broken=True, states_length=False)
 BROKEN_SOMEWHERE = Mark(-math.inf, is_broken=True)
 
 
@@ -73,12 +75,12 @@ def _check_mp4(file: BinaryIO, size: int) -> Iterator[Mark]:
     for box in read_boxes(file, 0, size):
         if box.end > size:
             if box.kind in (b"mdat", b"moof"):
-                yield CUT_OFF
+                yield CUT_OFF_UNMEASURED if b"moof" in (box.kind, last_kind) else CUT_OFF
                 return
             break
         end, last_kind = box.end, box.kind
     if last_kind == b"moof":
-        yield CUT_OFF
+        yield CUT_OFF_UNMEASURED
     elif _find(file, end, rb"moof\0\0\0\x10mfhd") is not None:
         yield BROKEN_SOMEWHERE
 
@@ -100,7 +102,7 @@ def _read_element(header: bytes) -> tuple[int, int, int | None] | None:
 
 def _check_matroska(file: BinaryIO, size: int) -> Iterator[Mark]:
     position, end, cluster_end = 0, size, 0
-    tick, cluster_time, first_time, seconds = 1e-3, 0, None, 0.0
+    tick, cluster_time, first_time, seconds = 1e-3, None, None, 0.0
     while position < end:
         if not (header := _read_at(file, position, 24)):
             break
@@ -110,7 +112,7 @@ def _check_matroska(file: BinaryIO, size: int) -> Iterator[Mark]:
             if kind == SEGMENT and length:
                 end = following
             elif kind == CLUSTER:
-                cluster_end = following
+                cluster_end, cluster_time = following, None
             position += skip
         elif length is None or following > size or position < cluster_end < following:
             if (cluster := _find(file, position + 1, CLUSTER.to_bytes(4))) is None:
@@ -120,10 +122,10 @@ def _check_matroska(file: BinaryIO, size: int) -> Iterator[Mark]:
         else:
             if kind == TIMESTAMP_SCALE:
                 tick = int.from_bytes(body[:length][:8]) / 1e9
-            elif kind == CLUSTER_TIMESTAMP:
+            elif kind == CLUSTER_TIMESTAMP and cluster_time is None:
                 cluster_time = int.from_bytes(body[:length][:8])
-            elif kind in BLOCKS:  # a track's number, then a time within the cluster
-                time = (cluster_time + int.from_bytes(body[1:3], signed=True)) * tick
+            elif kind in BLOCKS and b"\x80" < body[:1] < b"\x90":  # a track, then a time in the cluster
+                time = ((cluster_time or 0) + int.from_bytes(body[1:3], signed=True)) * tick
                 first_time = time if first_time is None else first_time
                 yield Mark(seconds := time - first_time)
             position = following
@@ -199,7 +201,7 @@ def _check_transport_stream(file: BinaryIO, size: int, stride: int) -> Iterator[
             yield Mark(seconds, is_broken=True)
             position = found
     if position < size:
-        yield CUT_OFF
+        yield CUT_OFF_UNMEASURED
 
 
 def _video_tick(packet: np.ndarray) -> int | None:
@@ -231,7 +233,7 @@ def _check_program_stream(file: BinaryIO, size: int) -> Iterator[Mark]:
         else:
             position += 6 + int.from_bytes(header[4:6])
     if position > size:
-        yield CUT_OFF
+        yield CUT_OFF_UNMEASURED
 
 
 def _check_flv(file: BinaryIO, size: int) -> Iterator[Mark]:

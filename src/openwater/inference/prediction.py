@@ -36,7 +36,9 @@ class Prediction:
 
     def annotated(self, in_place: bool = False) -> np.ndarray:
         """A copy of the picture with the detections drawn on it, or the picture itself if `in_place`."""
-        canvas = np.require(self.picture.image, requirements="CW") if in_place else self.picture.image.copy()
+        canvas = (
+            np.require(self.picture.image, requirements=["C", "W"]) if in_place else self.picture.image.copy()
+        )
         captions = [f"{name} {score:.2f}" for name, score in zip(self.names, self.scores, strict=True)]
         annotate(canvas, self.boxes, self.labels, captions)
         return canvas

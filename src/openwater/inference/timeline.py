@@ -13,7 +13,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from openwater.inference.containers import BROKEN_SOMEWHERE, CUT_OFF, Mark
+from openwater.inference.containers import BROKEN_SOMEWHERE, Mark
 
 GAP = 1.5  # usual steps between frames
 REORDERING = 8  # frames by which the orders of decoding and of showing may differ
@@ -30,24 +30,34 @@ class Packet(NamedTuple):
     failures_before: int  # packets that could not be read
 
 
+class Declared(NamedTuple):
+    """What a recording says of itself."""
+
+    fps: float
+    frames: int  # in most containers, an estimate from the duration of the longest track
+    presented_seconds: float  # of the picture, after any edit list; infinite but in an MP4 or MOV
+
+
 class Damage(NamedTuple):
     """In seconds. An end is infinite if the file does not say how long it was."""
 
     lost: list[Span]  # no frame could be decoded
-    smeared: list[Span]  # frames were decoded, from damaged data or without the frames that they build on
+    smeared: list[Span]  # any frames came from damaged data, or lack the frames that they build on
 
 
 class _Evidence:
     """What the packets and the container say, read just ahead of the decoder, so the disk is read once."""
 
-    def __init__(self, packets: Iterator[Packet], marks: Iterator[Mark]) -> None:
-        self.packets, self.marks = packets, marks
+    def __init__(self, declared: Declared, packets: Iterator[Packet], marks: Iterator[Mark]) -> None:
+        self.declared, self.packets, self.marks = declared, packets, marks
+        self.declared_end = declared.frames / declared.fps
+        self.has_preroll = False  # an edit list starts the picture between two key frames
         self.times, self.key_times = array("d"), array("d")
         self.faults: list[float] = []
         self.missing: dict[float, float] = {}  # a fault's time, and how many packets it may have taken
         self.hidden: deque[Mark] = deque()
         self.packet_time, self.mark_time, self.packet_count = 0.0, -math.inf, 0
-        self.is_cut_off = self.is_broken_somewhere = False
+        self.is_cut_off = self.is_broken_somewhere = self.is_reordered = False
 
     def read_until(self, seconds: float) -> None:
         while self.packet_time <= seconds and self.packet_time < math.inf:
@@ -58,6 +68,10 @@ class _Evidence:
     def _add_packet(self, packet: Packet | None) -> None:
         if packet is None:
             self.packet_time = math.inf
+            if self.times and self.packet_count < self.declared.frames:  # the last ones may be unreadable
+                self.is_cut_off |= (
+                    self.times[-1] + 1.5 / self.declared.fps < self.declared.presented_seconds < math.inf
+                )
             return
         if packet.failures_before:
             self.add_fault(self.packet_time, packet.failures_before)
@@ -67,16 +81,20 @@ class _Evidence:
             insort(self.key_times, packet.seconds)
         insort(self.times, packet.seconds)
         self.packet_count += 1 + packet.failures_before
+        self.is_reordered |= packet.seconds < self.packet_time
         self.packet_time = packet.seconds
 
     def _add_mark(self, mark: Mark) -> None:
         self.mark_time = mark.seconds
-        if mark == CUT_OFF:
+        if mark.is_broken and mark.seconds == math.inf:
             self.is_cut_off = True
+            if not mark.states_length:
+                self.declared_end = math.inf
         elif mark == BROKEN_SOMEWHERE:
             self.is_broken_somewhere = True
         elif mark.hidden_frames:
             self.hidden.append(mark)
+            self.add_fault(mark.seconds)
         elif mark.is_broken:
             self.add_fault(mark.seconds, math.inf)
 
@@ -87,52 +105,65 @@ class _Evidence:
 
     def has_gap(self, start: float, end: float) -> bool:
         """Whether the packets pause likewise. Only their times include the preroll of an edit list."""
-        self.read_until(end + LONGEST_PREROLL)
-        preroll = min(self.key_times[1], LONGEST_PREROLL) if len(self.key_times) > 1 else LONGEST_PREROLL
+        self.read_until(end + (LONGEST_PREROLL if self.has_preroll else 0))
+        preroll = self.longest_preroll()
         first, last = bisect_left(self.times, start - TOLERANCE), bisect_right(self.times, end + preroll)
         steps = (later - earlier for earlier, later in pairwise(self.times[first : last + 1]))
         return not self.times or any(abs(step - (end - start)) < TOLERANCE for step in steps)
 
-    def take_missing(self, start: float, end: float, wanted: int) -> int:
-        """How many of `wanted` packets the faults between these times account for."""
-        if self.is_broken_somewhere or (self.is_cut_off and self.times and self.times[-1] <= end):
+    def longest_preroll(self) -> float:
+        if not self.has_preroll:
+            return 0
+        return min(self.key_times[1], LONGEST_PREROLL) if len(self.key_times) > 1 else LONGEST_PREROLL
+
+    def take_missing(self, start: float, end: float, slack: float, wanted: int) -> int:
+        """How many of `wanted` packets the faults near a gap account for."""
+        if self.is_broken_somewhere or (self.is_cut_off and self.times and self.times[-1] <= end + slack):
             return wanted
-        taken = 0
-        for seconds, count in self.missing.items():
-            if start <= seconds <= end:
-                share = int(min(count, wanted - taken))
-                self.missing[seconds], taken = count - share, taken + share
+        available = sum(
+            self.missing.pop(time) for time in list(self.missing) if start - slack <= time <= end + slack
+        )
+        taken = int(min(available, wanted))
+        if available > taken:  # reordered frames leave further gaps after a hole
+            self.missing[end] = available - taken
         return taken
 
 
 class Timeline:
-    def __init__(self, fps: float, packets: Iterator[Packet], marks: Iterator[Mark]) -> None:
-        self.evidence = _Evidence(packets, marks)
-        self.nominal_step = self.step = 1 / fps
+    def __init__(self, declared: Declared, packets: Iterator[Packet], marks: Iterator[Mark]) -> None:
+        self.evidence = _Evidence(declared, packets, marks)
+        self.nominal_step = self.step = 1 / declared.fps
         self.recent_steps: deque[float] = deque(maxlen=9)
         self.number, self.time = -1, 0.0  # of the latest frame, by the decoder's clock
         self.restart = 0.0  # added to timestamps since they began again, as in joined files
         self.corrections = [(-math.inf, 0.0)]  # from a time of the decoder's on, what makes it true
         self.lost: list[Span] = []
+        self.failures: list[float] = []  # of the decoder, whose threads report them some frames off
 
-    def place(self, timestamp: float, failures_before: int) -> tuple[int, float] | None:
+    def place(self, timestamp: float, failures_before: int, is_key: bool) -> tuple[int, float] | None:
         """The number and the seconds of the next decoded frame. None if damage put it out of order."""
+        if self.number < 0:
+            self.evidence.has_preroll = not is_key
+        elif timestamp and self._is_lost(timestamp + self.restart):
+            return None
         time = self._time_of(timestamp, failures_before)
         self.evidence.read_until(time + self._slack())
-        if failures_before:  # without packets to go by, these failures are all that explains a gap
-            self.evidence.add_fault(self.time, 0 if self.evidence.times else failures_before)
+        if failures_before and self.evidence.times:
+            self.failures.append(self.time)
+        elif failures_before:  # without packets to go by, this is all that explains a gap
+            self.evidence.add_fault(self.time, failures_before)
         if self.number < 0:
             self._start_at(time)
         elif time > self.time:
             self._step_to(time, failures_before if timestamp == 0 else 0)
-        elif any(
-            start - TOLERANCE < self._true(time) < end - TOLERANCE for start, end in self.lost[-REORDERING:]
-        ):
-            return None
         while self.evidence.hidden and self.evidence.hidden[0].seconds + TOLERANCE < time:
             self._insert(self.evidence.hidden.popleft().hidden_frames, time)
         self.number, self.time = self.number + 1, max(time, self.time)
         return self.number, self._true(time)
+
+    def _is_lost(self, time: float) -> bool:
+        seconds = self._true(time) + TOLERANCE
+        return time < self.time and any(start < seconds < end for start, end in self.lost[-REORDERING:])
 
     def _time_of(self, timestamp: float, failures_before: int) -> float:
         expected = self.time + self.step * (1 + failures_before)
@@ -144,7 +175,7 @@ class Timeline:
 
     def _start_at(self, time: float) -> None:
         times, keys = self.evidence.times, self.evidence.key_times
-        is_damaged = any(fault <= time for fault in self.evidence.faults)
+        is_damaged = any(fault <= time for fault in self.evidence.faults + self.failures)
         has_earlier_packets = bool(times) and times[0] < time - TOLERANCE
         starts_with_key = bool(keys) and keys[0] == times[0]
         is_delay = starts_with_key and time < self.step * REORDERING / 2  # as in an AVI with B-frames
@@ -169,14 +200,14 @@ class Timeline:
 
     def _missing_before(self, time: float) -> int:
         evidence, start, end = self.evidence, self.time - self.restart, time - self.restart
-        if evidence.has_gap(start, end):
+        # The first step sets the pace: an interlaced frame may have a packet for each of its fields.
+        if not self.recent_steps or evidence.has_gap(start, end):
             undecoded = 0
         else:
             first = bisect_right(evidence.times, start + TOLERANCE)
             undecoded = max(bisect_left(evidence.times, end - TOLERANCE) - first, 0)
         room = max(round((end - start) / self.step) - 1, undecoded)
-        slack = self._slack()
-        return undecoded + evidence.take_missing(start - slack, end + slack, room - undecoded)
+        return undecoded + evidence.take_missing(start, end, self._slack(), room - undecoded)
 
     def _insert(self, frames: int, time: float) -> None:
         start = self._true(time)
@@ -184,23 +215,23 @@ class Timeline:
         self.lost.append((start, self._true(time)))
         self.number += frames
 
-    def finish(self, declared_frames: int, presented_seconds: float) -> None:
-        """After the last frame. `presented_seconds` is infinite unless the container states it."""
+    def finish(self) -> None:
+        """Looks for a loss after the last frame."""
         evidence, end = self.evidence, self.time + self.step
         evidence.read_until(math.inf)
-        declared_end = declared_frames * self.nominal_step
-        margin = max([self.step, *self.recent_steps]) / 2
+        declared_end, presented_seconds = evidence.declared_end, evidence.declared.presented_seconds
+        margin = 0.75 * max([self.step, *self.recent_steps])
         has_recovered = self.lost and self.lost[-1][1] < end - self._slack() and abs(declared_end - end) < 1
         if evidence.is_broken_somewhere and not has_recovered:  # FFmpeg may have stopped there
             true_end = math.inf
         elif evidence.is_cut_off:
             true_end = declared_end if declared_end > self._true(end) + margin else math.inf
         elif not evidence.times:  # a URL, whose packets would have to be fetched again
-            true_end = declared_end if declared_end > end + 1 else 0
-        elif evidence.packet_count < declared_frames and presented_seconds < math.inf:
-            true_end = presented_seconds
+            is_short = self.number + 1 < evidence.declared.frames
+            true_end = declared_end if is_short and declared_end > end + (0 if self.lost else 1) else 0
         else:
-            true_end = self._true(min(evidence.times[-1] + self.step, presented_seconds))
+            preroll = evidence.longest_preroll()
+            true_end = self._true(min(evidence.times[-1] + self.step - preroll, presented_seconds))
         if true_end > self._true(end) + margin:
             self.lost.append((self._true(end), true_end))
 
@@ -213,11 +244,27 @@ class Timeline:
             index = bisect_left(keys, seconds - TOLERANCE)
             return min(keys[index], end) if index < len(keys) else end
 
-        smeared = [(stop, next_key(stop)) for _, stop in self.lost if keys]
-        for fault in map(self._true, self.evidence.faults):
-            if not any(start - slack <= fault <= stop + slack for start, stop in self.lost):
-                smeared.append((fault, next_key(fault + self.step) if keys else fault + slack))
-        return Damage(_merge_spans(self.lost), _merge_spans(smeared))
+        def last_key(seconds: float) -> float:
+            index = bisect_right(keys, seconds + TOLERANCE)
+            return keys[index - 1] if index else 0
+
+        faults = [self._true(time) for time in self.evidence.faults]
+        for failure in map(self._true, self.failures):
+            if not any(start - slack <= failure <= stop + slack for start, stop in self.lost):
+                faults += [failure, failure + self.step]
+        # B-frames are shown before a frame that they build on.
+        lead = self.step * REORDERING / 2 if self.evidence.is_reordered else 0
+        if keys:
+            smeared = [(max(fault - lead, last_key(fault)), next_key(fault + self.step)) for fault in faults]
+            smeared += [(max(start - lead, last_key(start)), next_key(stop)) for start, stop in self.lost]
+        else:
+            smeared = [(fault, fault + slack) for fault in faults]
+        smeared = [
+            (start, stop)
+            for start, stop in _merge_spans(smeared)
+            if not any(first - TOLERANCE <= start and stop <= last + TOLERANCE for first, last in self.lost)
+        ]
+        return Damage(_merge_spans(self.lost), smeared)
 
     def _true(self, time: float) -> float:
         return time + self.corrections[bisect_right(self.corrections, (time, math.inf)) - 1][1]

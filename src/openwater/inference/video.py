@@ -17,7 +17,7 @@ import numpy as np
 from openwater.inference.containers import check_container
 from openwater.inference.mp4 import presented_seconds
 from openwater.inference.sources import Picture, Source, Unsearched
-from openwater.inference.timeline import Damage, Packet, Span, Timeline
+from openwater.inference.timeline import Damage, Declared, Packet, Span, Timeline
 
 TIMEOUT = 10.0  # seconds of silence
 HICCUP = 1.0  # seconds of silence after which the frames that the decoder holds count as old
@@ -51,26 +51,32 @@ class Video:
 
     def grab_frames(self, most: int | None = None) -> Iterator[tuple[int, float]]:
         """The number and seconds of each frame that decodes, which `convert` can then fetch."""
-        location, count = self.source.location, 0
+        count = 0
         try:
             with closing(self._packets()) as packets:
-                marks = check_container(location, self.fps, self.length) if isinstance(location, Path) else ()
-                timeline = Timeline(self.fps, packets, iter(marks))
+                timeline = self._open_timeline(packets)
                 for failures in islice(self._grab_all(self.capture), most):
-                    if place := timeline.place(self.capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, failures):
+                    timestamp = self.capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                    is_key = self.capture.get(cv2.CAP_PROP_FRAME_TYPE) == ord("I")
+                    if place := timeline.place(timestamp, failures, is_key):
                         yield place
                     count += 1
                 if not count:
                     raise Unsearched(f"Cannot read {self.source}: no frame of it decodes.", self.source.name)
                 if count != most:
-                    limit = presented_seconds(location) if isinstance(location, Path) else math.inf
-                    timeline.finish(self.length, limit)
+                    timeline.finish()
         except OSError as error:
             message = f"Cannot read {self.source} after {count:,} frames: {error.strerror or error}."
             raise Unsearched(message, self.source.name) from error
         if any(damage := timeline.damage()):
             message = f"{self.source} is damaged or cut off. {_describe(damage)}"
             raise Unsearched(message, self.source.name, lost=damage.lost, smeared=damage.smeared)
+
+    def _open_timeline(self, packets: Iterator[Packet]) -> Timeline:
+        if not isinstance(path := self.source.location, Path):
+            return Timeline(Declared(self.fps, self.length, math.inf), packets, iter(()))
+        declared = Declared(self.fps, self.length, presented_seconds(path))
+        return Timeline(declared, packets, check_container(path, self.fps, self.length))
 
     def _packets(self) -> Generator[Packet, None, None]:
         if not isinstance(self.source.location, Path):
@@ -87,8 +93,8 @@ class Video:
 
     def grab_live(self) -> Iterator[datetime]:
         """When each frame arrived, until the source ends or falls silent. Bad packets are passed over."""
-        # A decoder holds back a frame for each thread, and gives them up only when more data comes.
-        held = max(int(self.capture.get(cv2.CAP_PROP_N_THREADS)) - 1, 0)
+        # FFmpeg holds back a frame for each thread, and gives them up only when more data comes.
+        held = int(self.capture.get(cv2.CAP_PROP_N_THREADS))
         arrivals: deque[datetime] = deque()
         last_seen, last_time, last_wait = time.monotonic(), datetime.now(UTC), math.inf
         for _ in self._grab_all(self.capture):
@@ -157,7 +163,7 @@ def _describe(damage: Damage) -> str:
     if damage.lost:
         sentences.append(f"Not searched: {_list_spans(damage.lost)}.")
     if damage.smeared:
-        sentences.append(f"Searched, but the picture may be smeared: {_list_spans(damage.smeared)}.")
+        sentences.append(f"The picture may be smeared: {_list_spans(damage.smeared)}.")
     return " ".join(sentences)
 
 

@@ -5,6 +5,8 @@
   openwater predict weights=runs/RUN source=0
   openwater predict weights=runs/RUN source=rtsp://drone.local/live draw=false
 
+Whatever cannot be searched is named, with exit status 1. The same command with the same output= resumes.
+
 Main keys: weights, source, threshold, recall, draw, max_frames, image_size, device, trust, output
 """
 
