@@ -174,8 +174,10 @@ def test_cut_off_exif_is_passed_over_in_silence(file):
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr == b""
 
 
-def test_a_tiled_jpeg_mosaic_gives_opencvs_pixels(file):
-    content = tiff(sea(), compression="jpeg", tile=(128, 256))
+@pytest.mark.parametrize("compression", ["jpeg", "lzw", "zlib"])
+@pytest.mark.parametrize("layout", [{"tile": (128, 256)}, {"rowsperstrip": 1000}])
+def test_tiles_and_a_single_strip_give_opencvs_pixels(compression, layout, file):
+    content = tiff(sea(), compression=compression, predictor=compression != "jpeg", **layout)
     assert np.array_equal(read_image(file(content)), reference(content))
 
 
@@ -191,6 +193,7 @@ COMPRESSED = [
     ("JPEG", {}),
     ("PNG", {}),
     *(("TIFF", {"compression": name}) for name in ("tiff_lzw", "tiff_adobe_deflate", "jpeg")),
+    ("TIFF", {"compression": "tiff_adobe_deflate", "strip_size": 10**7}),
     ("WEBP", {"quality": 95}),
     ("WEBP", {"lossless": True}),
 ]
@@ -349,11 +352,13 @@ print((peak() - before) / size)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "deep TIFF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "deep TIFF", "one strip"])
 def test_a_mosaic_takes_less_than_twice_its_pixels(kind, file):
     pixels = np.tile(sea(500, 500), (10, 10, 1))
     if kind == "deep TIFF":
         content = tiff(np.dstack([pixels, pixels[..., 0]]) * np.uint16(16), photometric="rgb")
+    elif kind == "one strip":
+        content = tiff(pixels, compression="zstd", rowsperstrip=len(pixels))
     else:
         content = saved(kind, "RGB" if kind == "JPEG" else "RGBA", pixels, compress_level=0)
     ratio = subprocess.run(

@@ -21,6 +21,7 @@ SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 GDAL_NO_DATA = 42113
 BYTES_AT_ONCE = 2**22
 SMALL_FILE = 2**27
+LOSSLESS = (COMPRESSION.LZW, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE, COMPRESSION.ZSTD)
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it remarks on harmless tags
 
@@ -49,9 +50,11 @@ def decode_tiff(path: Path, number: int) -> np.ndarray:
         _check_whole(page)
         if _is_rare(page):
             return _decode_with_pillow(path, page)
-        is_rgb = page.photometric == PHOTOMETRIC.RGB and page.dtype == np.uint8 and page.shaped[-1] == 3
-        if is_rgb and page.compression == COMPRESSION.LZW and _suits_libtiff(page):
-            return imagecodecs.tiff_decode(path.read_bytes())
+        if _is_plain_rgb(page):
+            if page.compression == COMPRESSION.LZW and _suits_libtiff(page):
+                return imagecodecs.tiff_decode(path.read_bytes())
+            if page.compression in LOSSLESS and len(page.dataoffsets) == 1 and not page.is_tiled:
+                return _decode_single_strip(page)
         to_bytes = _converter(page)
         image = np.zeros((page.imagelength, page.imagewidth, 3), np.uint8)
         is_planar_colour = page.shaped[0] > 1 and _bands(page) == 3
@@ -139,16 +142,27 @@ def _check_whole(page: TiffPage) -> None:
         raise Damaged("part of its TIFF data is missing or corrupt")
 
 
-def _suits_libtiff(page: TiffPage) -> bool:
-    """Its LZW is faster, but it holds the whole file, and fails on tiles that were never written."""
-    file = page.parent
-    is_first = page.offset == file.pages.first.offset
+def _is_plain_rgb(page: TiffPage) -> bool:
+    """Three interleaved bytes a pixel, in strips or tiles that were all written."""
+    is_bytes = page.dtype == np.uint8 and page.bitspersample == 8 and page.fillorder == 1
     return (
-        is_first
-        and page.bitspersample == 8
-        and file.filehandle.size < SMALL_FILE
-        and all(page.databytecounts)
+        is_bytes and page.photometric == PHOTOMETRIC.RGB and page.shaped[-1] == 3 and all(page.databytecounts)
     )
+
+
+def _suits_libtiff(page: TiffPage) -> bool:
+    """Its LZW is faster, but it holds the whole file."""
+    return page.offset == page.parent.pages.first.offset and page.parent.filehandle.size < SMALL_FILE
+
+
+def _decode_single_strip(page: TiffPage) -> np.ndarray:
+    """Straight into the picture, of which a block would be a whole second copy."""
+    image, stream = np.empty(page.shape, np.uint8), page.parent.filehandle
+    stream.seek(page.dataoffsets[0])
+    decoded = TIFF.DECOMPRESSORS[page.compression](stream.read(page.databytecounts[0]), out=image.reshape(-1))
+    if len(decoded) != image.size:
+        raise Damaged("part of its TIFF data is missing or corrupt")
+    return TIFF.UNPREDICTORS[page.predictor](image, axis=-2, out=image)
 
 
 def _is_rare(page: TiffPage) -> bool:
