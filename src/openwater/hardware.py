@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -21,6 +22,8 @@ PRECISIONS = {
     **dict.fromkeys(["bf16", "bf16-mixed"], "bf16"),
     **dict.fromkeys(["16", "16-mixed", "fp16"], "fp16"),
 }
+# The compute capabilities that torch's published builds cover.
+BUILDS = {"cu126": ((5, 0), (9, 0)), "cu130": ((7, 5), (12, 1))}
 CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -32,11 +35,9 @@ def choose_device(name: str = "auto") -> torch.device:
         if not torch.backends.mps.is_available():
             raise OpenwaterError("device=mps needs a Mac with Apple silicon, and a build of torch for it.")
         return torch.device("mps", 0)
-    asked = re.fullmatch(r"auto|(?:gpu|cuda)(?::(\d+))?", str(name))
-    if not asked:
-        raise OpenwaterError(f"The device is auto, cpu, gpu, cuda:N or mps, not {name}.")
+    _, index = _parse_device(name)
     if torch.cuda.is_available():
-        return _cuda_device(int(asked[1] or 0))
+        return _cuda_device(index or 0)
     if _has_visible_nvidia_gpu():
         cause = (
             f"the driver may be too old for its CUDA {torch.version.cuda}. Update the driver, or"
@@ -57,7 +58,79 @@ def _cuda_device(index: int) -> torch.device:
     if index >= torch.cuda.device_count():
         visible = ", ".join(f"cuda:{number}" for number in range(torch.cuda.device_count()))
         raise OpenwaterError(f"There is no GPU cuda:{index}. This process sees {visible}.")
-    return torch.device("cuda", index)
+    device = torch.device("cuda", index)
+    if not torch.version.hip:  # ROCm names its architectures otherwise
+        _check_kernels(device)
+    return device
+
+
+def _check_kernels(device: torch.device) -> None:
+    """Torch only warns of a card that it was not built for, and then fails at the first kernel."""
+    capability, built_for = torch.cuda.get_device_capability(device), torch.cuda.get_arch_list()
+    if not built_for or any(_runs_on(code, capability) for code in built_for):
+        return
+    version = torch.__version__.partition("+")[0]
+    build = next((name for name, (least, most) in BUILDS.items() if least <= capability <= most), None)
+    if build and not torch.__version__.endswith(build):
+        remedy = (
+            f"Install a build that has them: pip install --force-reinstall torch=={version} torchvision "
+            f"--index-url https://download.pytorch.org/whl/{build}"
+        )
+    elif capability < BUILDS["cu126"][0]:
+        remedy = "No current build has them. Use another GPU, or device=cpu."
+    else:
+        remedy = "Install the newest build from https://pytorch.org/get-started/locally/."
+    raise OpenwaterError(
+        f"torch {torch.__version__} has no kernels for {device}, a {device_name(device)} of compute "
+        f"capability {capability[0]}.{capability[1]}. {remedy}"
+    )
+
+
+def _runs_on(code: str, capability: tuple[int, int]) -> bool:
+    """Whether code for a target such as sm_86, sm_90a or compute_120 runs on a card."""
+    kind, _, number = code.partition("_")
+    target = divmod(int(number.rstrip("af")), 10)
+    if number.endswith("a"):  # uses features of that one architecture
+        return capability == target
+    if kind == "compute" and not number.endswith("f"):  # PTX, which the driver compiles for any later card
+        return capability >= target
+    return capability[0] == target[0] and capability >= target
+
+
+def place_trainer(device: str, trainer: dict[str, Any]) -> dict[str, Any]:
+    """Lightning's keys, with `device` written as `accelerator` and `devices`. Looks at no hardware."""
+    accelerator, devices = trainer["accelerator"], trainer["devices"]
+    name = accelerator if device == "auto" else device
+    kind, index = _parse_device(name)
+    if accelerator != "auto" and _parse_device(accelerator) not in ((kind, None), (kind, index)):
+        raise OpenwaterError(f"device={device} and trainer.accelerator={accelerator} disagree. Give one.")
+    if index is not None and devices not in (1, [index]):
+        raise OpenwaterError(f"{name} is one GPU, but trainer.devices is {devices}. Give one of the two.")
+    return trainer | {"accelerator": kind, "devices": devices if index is None else [index]}
+
+
+def training_devices(trainer: dict[str, Any]) -> list[torch.device]:
+    """The device of each rank, for keys from `place_trainer`. Refuses any that is missing or unusable."""
+    accelerator, devices = trainer["accelerator"], trainer["devices"]
+    if isinstance(devices, list):
+        are_numbers = all(type(index) is int and index >= 0 for index in devices)
+        if accelerator in ("cpu", "mps") or not (devices and are_numbers and len({*devices}) == len(devices)):
+            raise OpenwaterError(f"trainer.devices is a count, or lists different GPUs, not {devices}.")
+        return [choose_device(f"cuda:{index}") for index in devices]
+    first = choose_device(accelerator)
+    if first.type == "mps" and devices > 1:
+        raise OpenwaterError(f"A Mac has one GPU, so trainer.devices is 1, not {devices}.")
+    return [_cuda_device(index) if first.type == "cuda" else first for index in range(devices)]
+
+
+def _parse_device(name: str) -> tuple[str, int | None]:
+    """One of auto, cpu, mps and cuda, and any index."""
+    if name in ("auto", "cpu", "mps"):
+        return name, None
+    gpu = re.fullmatch(r"(?:gpu|cuda)(?::(\d+))?", str(name))
+    if not gpu:
+        raise OpenwaterError(f"The device is auto, cpu, gpu, cuda:N or mps, not {name}.")
+    return "cuda", int(gpu[1]) if gpu[1] else None
 
 
 def _has_visible_nvidia_gpu() -> bool:
@@ -67,11 +140,12 @@ def _has_visible_nvidia_gpu() -> bool:
     return subprocess.run([tool, "-L"], capture_output=True, check=False).stdout.startswith(b"GPU")
 
 
-def choose_precision(precision: str | int, device: torch.device) -> str:
-    """One of fp32, bf16 and fp16. The automatic choice is bf16 wherever the hardware computes in it."""
+def choose_precision(precision: str | int, device: torch.device, *others: torch.device) -> str:
+    """One of fp32, bf16 and fp16. The automatic choice is bf16 where every device computes in it."""
     if precision == "auto":
         if device.type == "cuda":
-            return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
+            oldest = min(map(torch.cuda.get_device_capability, (device, *others)))
+            return "bf16" if oldest >= (8, 0) else "fp16"
         return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
     if str(precision) not in PRECISIONS:
         raise OpenwaterError(f"trainer.precision is auto, 32, bf16 or 16-mixed, not {precision}.")
