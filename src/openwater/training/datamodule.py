@@ -1,18 +1,21 @@
 """Feeds Lightning one accumulation window at a time."""
 
+import math
 import signal
 import sys
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 import cv2
 import torch
 from lightning import LightningDataModule
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 from openwater.data.batches import Batch, EvaluationBatch, EvaluationBatches, TrainingBatches
+from openwater.inference.prefetch import ahead
 from openwater.processes import end_with_parent
 from openwater.training.recipe import Recipe
+from openwater.training.transfer import send_tensors_in_memory_files
 
 # Named, since a sweep's job would otherwise pass on its own way of starting, and import everything again.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
@@ -40,10 +43,9 @@ class DetectionData(LightningDataModule):
         assert self.trainer
         return _Epoch(self, self.trainer.current_epoch)
 
-    def val_dataloader(self) -> DataLoader[EvaluationBatch]:
+    def val_dataloader(self) -> "_Validation":
         # Every rank must validate something. Detections are kept by frame, so a repeat counts once.
-        positions = self._own(range(len(self.val))) or [0]
-        return self._loader(self.val, positions, min(self.workers, len(self.val) // 8))
+        return _Validation(self.val, self._own(range(len(self.val))) or [0], self.workers)
 
     def teardown(self, stage: str | None = None) -> None:
         self._stream, self._stream_epoch = iter(()), None  # the workers end with their iterator
@@ -53,7 +55,7 @@ class DetectionData(LightningDataModule):
 
     def windows(self, epoch: int) -> Iterator[Window]:
         if self._stream_epoch != epoch:
-            self._stream = iter(self._loader(self.train, self._keys(epoch), self.workers))
+            self._stream = iter(self._loader(epoch))
         self._stream_epoch = None
         for window in self.recipe.windows(epoch, self.batches_in_epoch):
             batches = [next(self._stream) for _ in self._own(window)]
@@ -72,21 +74,33 @@ class DetectionData(LightningDataModule):
         assert self.trainer
         return numbers[self.trainer.global_rank :: self.trainer.world_size]
 
-    def _loader(self, batches: Any, keys: Iterable[Any], workers: int) -> DataLoader[Any]:
+    def _loader(self, first_epoch: int) -> DataLoader[Batch]:
         assert self.trainer
-        if workers:
+        with_workers: dict[str, Any] = {}
+        if self.workers:
             # After a fork, OpenCV would wait for ever for the threads that were left behind.
             cv2.setNumThreads(1)
+            # The step takes an update's batches all at once, so the whole of the next one has to be ready.
+            per_update = len(self._own(range(batches_per_update(self.recipe))))
+            with_workers = {
+                "prefetch_factor": math.ceil(per_update / self.workers) + 1,
+                "multiprocessing_context": START_METHOD,
+                "worker_init_fn": _start_worker,
+            }
         return DataLoader(
-            batches,
+            cast(Dataset[Batch], self.train),
             batch_size=None,
-            sampler=keys,
-            num_workers=workers,
+            sampler=self._keys(first_epoch),
+            num_workers=self.workers,
             pin_memory=self.trainer.strategy.root_device.type == "cuda",
-            multiprocessing_context=START_METHOD if workers else None,
-            worker_init_fn=_start_worker,
             generator=torch.Generator(),  # or starting a loader would shift the draws of drop-path
+            **with_workers,
         )
+
+
+def batches_per_update(recipe: Recipe) -> int:
+    """After the warm-up."""
+    return max(round(recipe.images_per_update / recipe.batch_size), 1)
 
 
 class _Epoch:
@@ -100,7 +114,25 @@ class _Epoch:
         return self.data.windows(self.epoch)
 
 
+class _Validation:
+    """Prepared on threads. The work is OpenCV's, and a process would cost seconds and half a gigabyte."""
+
+    def __init__(self, batches: EvaluationBatches, positions: Sequence[int], threads: int) -> None:
+        self.batches, self.positions, self.threads = batches, positions, threads
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __iter__(self) -> Iterator[EvaluationBatch]:
+        load, positions = self.batches.__getitem__, self.positions
+        ordinary = [position for position in positions if position < self.batches.ordinary]
+        yield from ahead(load, ordinary, self.threads) if self.threads else map(load, ordinary)
+        yield from map(load, positions[len(ordinary) :])  # very large frames are not read ahead
+
+
 def _start_worker(number: int) -> None:
     end_with_parent()
     cv2.setNumThreads(1)  # a spawned worker inherits nothing
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the training process decides what Ctrl-C means
+    if sys.platform == "linux":
+        send_tensors_in_memory_files()
