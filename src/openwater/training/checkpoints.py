@@ -1,7 +1,8 @@
 """Saving after each epoch. The checkpoint is the truth; the history and the best weights follow it."""
 
-import csv
 import io
+import logging
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,14 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from openwater.errors import OpenwaterError, check_format
 from openwater.files import write_file
 from openwater.inference.weights import BEST_WEIGHTS, save_weights
+from openwater.training.history import HISTORY as HISTORY
+from openwater.training.history import write_history, write_unless_locked
 from openwater.training.module import DetectionModule
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 CHECKPOINT = "last.ckpt"
-HISTORY = "history.csv"
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -26,7 +30,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         buffer = io.BytesIO()  # torch would hide a full disk behind an error of its own
         torch.save(checkpoint | {"format": FORMAT}, buffer)
-        write_file(Path(path), buffer.getbuffer())
+        if not write_unless_locked(partial(write_file, Path(path), buffer.getbuffer())):
+            log.warning(f"{path} is open in another program, so it still holds an earlier epoch.")
 
     def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return read_checkpoint(Path(path))
@@ -58,11 +63,10 @@ class SaveEveryEpoch(Checkpoint):
         progress = module.progress
         if not trainer.is_global_zero or not progress.history:
             return
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(progress.history[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(progress.history)
-        write_file(self.folder / HISTORY, text.getvalue())
+        write_history(self.folder, progress.history)
         if progress.best_epoch != self.saved_best:
-            save_weights(self.folder / BEST_WEIGHTS, progress.best_state, module.card)
-            self.saved_best = progress.best_epoch
+            path = self.folder / BEST_WEIGHTS
+            if write_unless_locked(partial(save_weights, path, progress.best_state, module.card)):
+                self.saved_best = progress.best_epoch
+            else:
+                log.warning(f"{path} is open in another program, so it is not the best yet. Please close it.")
