@@ -6,7 +6,6 @@ import pickle
 import signal
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,8 +18,10 @@ from openwater.errors import OpenwaterError, suggest
 from openwater.memory import keep_freed_memory
 from openwater.training import distributed
 from openwater.training.checkpoints import CHECKPOINT, AtomicCheckpointIO, SaveEveryEpoch
-from openwater.training.datamodule import DetectionData
+from openwater.training.datamodule import DetectionData, batches_per_update
+from openwater.training.determinism import deterministic_algorithms
 from openwater.training.module import DetectionModule
+from openwater.training.recipe import Recipe
 
 # Trainer keys that would silently change the recipe or the record, and what to use in their place.
 REFUSED_KEYS = {
@@ -71,9 +72,25 @@ def device_count(trainer: dict[str, Any]) -> int:
     return len(trainer["devices"]) if isinstance(trainer["devices"], list) else int(trainer["devices"])
 
 
+def check_work_for_each_device(recipe: Recipe, count: int) -> None:
+    """Devices take whole batches. Splitting one would change its batch norms, and so the result."""
+    batches = batches_per_update(recipe)
+    if count > batches:
+        update = "one batch" if batches == 1 else f"{batches} batches"
+        smaller = recipe.images_per_update // count
+        other_way = (
+            f", or share each update with batch_size={smaller}, which changes the result" if smaller else ""
+        )
+        raise OpenwaterError(
+            f"An update of this recipe is {update}, so {count - batches} of the {count} devices would have "
+            f"no work. Use jobs={count} instead, to train that many runs at once{other_way}."
+        )
+
+
 def fit(training: Training, callbacks: Sequence[Callback] = ()) -> None:
     """Trains to the last epoch, from any checkpoint in the folder. `callbacks` run on the first rank."""
     count = device_count(training.trainer)
+    check_work_for_each_device(training.module.recipe, count)
     # Pickled by value: torch would otherwise give every rank the same memory for its weights.
     with distributed.ranks(
         count, partial(_fit_pickled, pickle.dumps(training) if count > 1 else b"")
@@ -82,9 +99,7 @@ def fit(training: Training, callbacks: Sequence[Callback] = ()) -> None:
 
 
 def _fit_pickled(training: bytes, rank: distributed.Rank) -> None:
-    # The first rank meets the same error and reports it.
-    with suppress(OpenwaterError):
-        _fit_rank(pickle.loads(training), rank, ())
+    _fit_rank(pickle.loads(training), rank, ())
 
 
 def _fit_rank(training: Training, rank: distributed.Rank, callbacks: Sequence[Callback]) -> None:
@@ -102,7 +117,7 @@ def _fit_rank(training: Training, rank: distributed.Rank, callbacks: Sequence[Ca
     settings: dict[str, Any] = {"benchmark": not training.trainer.get("deterministic")}
     settings |= training.trainer | OWN_SETTINGS
     checkpoint = training.folder / CHECKPOINT
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), deterministic_algorithms(settings.get("deterministic")):
         warnings.filterwarnings("ignore", module="lightning")  # advice on settings that are ours to choose
         trainer = Trainer(
             **settings,
@@ -113,6 +128,7 @@ def _fit_rank(training: Training, rank: distributed.Rank, callbacks: Sequence[Ca
             callbacks=[
                 keep_handler,
                 LambdaCallback(on_train_epoch_start=choose_validation),
+                LambdaCallback(on_validation_batch_end=lambda *_: distributed.check_ranks()),
                 SaveEveryEpoch(training.folder),
                 *callbacks,
             ],
