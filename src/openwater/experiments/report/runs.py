@@ -14,6 +14,7 @@ import yaml
 
 from openwater.errors import OpenwaterError
 from openwater.experiments.result_file import RECORD, RESULT, read_record, read_result
+from openwater.training.history import history_file
 from openwater.yaml_files import parse_yaml
 
 log = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ class Run:
 
     @cached_property
     def history(self) -> pd.DataFrame | None:
-        path = (self.trained_in or self.path) / "history.csv"
+        path = history_file(self.trained_in or self.path)
         try:
             return pd.read_csv(path, index_col="epoch", dtype=float) if path.exists() else None
         except (OSError, ValueError) as error:
