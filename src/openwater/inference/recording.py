@@ -20,6 +20,7 @@ from openwater.inference.prediction import Prediction
 from openwater.inference.prefetch import ahead
 
 FRAGMENT_FRAMES = 24  # two of the encoder's groups of pictures, so fragments cost no further key frames
+STRIP_ROWS = 64
 
 
 @contextmanager
@@ -118,7 +119,10 @@ def with_pictures(predictions: Iterable[Prediction], folder: Path) -> Iterator[P
 def _draw_bgr(prediction: Prediction) -> np.ndarray:
     """Spoils the prediction's picture, to save two copies of it."""
     canvas = prediction.annotated(in_place=True)
-    return cv2.cvtColor(canvas, cv2.COLOR_RGB2BGR, canvas)
+    for top in range(0, len(canvas), STRIP_ROWS):  # OpenCV copies whatever it converts in place
+        strip = canvas[top : top + STRIP_ROWS]
+        cv2.cvtColor(strip, cv2.COLOR_RGB2BGR, strip)
+    return canvas
 
 
 class AnnotatedVideo:

@@ -123,7 +123,7 @@ class Video:
         is_read, image = self.capture.retrieve()
         if not is_read:
             raise Unsearched(f"Cannot read {self.source}: its frames cannot be converted.", self.source.name)
-        return cv2.cvtColor(image, cv2.COLOR_BGR2RGB, image)
+        return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
 
     def close(self) -> None:
         self.capture.release()
