@@ -85,7 +85,7 @@ def test_whatever_our_libraries_read_is_searched(search, tmp_path):
     assert len(list((tmp_path / "out" / "annotated").iterdir())) == 7
 
 
-@pytest.mark.parametrize("name", ["a.tif"])
+@pytest.mark.parametrize("name", ["a.tif", "a.gif", "a.png", "a.webp"])
 def test_every_page_is_searched(search, weights, tmp_path, name):
     lefts = [20, 60, 100, 140, 180]
     save(tmp_path / "card" / name, lefts=lefts)
