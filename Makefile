@@ -5,7 +5,7 @@ PEER := .venv-peer
 # Each test process gets one core: with more, they only wait for each other.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
 
-.PHONY: setup demo test test-slow lint bench
+.PHONY: setup demo test test-slow lint bench gpu-check
 
 setup: $(INSTALLED)
 
@@ -32,6 +32,10 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED) $(PEER)/.installed
 	$(BIN)/python -m benchmarks --peer $(PEER)/bin/python $(ARGS)
+
+# It times Ultralytics too if `make bench` has installed it, or if ARGS="--peer PYTHON" names a Python that has it.
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m benchmarks.gpu_check $(if $(wildcard $(PEER)/.installed),--peer $(PEER)/bin/python) $(ARGS)
 
 # Ultralytics is AGPL, so it stays out of our environment. It borrows our libraries, so both sides run the same torch.
 $(PEER)/.installed: | $(INSTALLED)

@@ -29,16 +29,22 @@ class Side:
     python: str
     module: str
     scratch: Path
+    time_limit: float | None = None  # seconds for each task
 
     def __call__(self, task: str, **arguments: Any) -> Any:
-        with self.running(task, **arguments):
-            pass
+        with self.running(task, **arguments) as process:
+            try:
+                process.wait(self.time_limit)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                raise SideError(f"{self.module} {task} took over {self.time_limit:.0f} s.") from None
         return json.loads((self.scratch / "answer.json").read_bytes())
 
     @contextmanager
     def running(self, task: str, **arguments: Any) -> Iterator[subprocess.Popen[bytes]]:
+        inherited = filter(None, [os.environ.get("PYTHONPATH")])
         environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "src")]),
+            "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "src"), *inherited]),
             "OMP_NUM_THREADS": str(usable_cores()),
             "OPENWATER_CACHE": str(self.scratch / "cache"),
             "YOLO_CONFIG_DIR": str(self.scratch),

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import signal
 import tempfile
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from typing import Any
 import openwater
 from benchmarks.timing import LATENCY_CALLS, LOADER_SAMPLES, MIN_SCORE, rates, serve
 from openwater.cli.main import main
+from openwater.processes import Interrupted
 
 
 def _command(*arguments: str) -> None:
@@ -45,24 +47,47 @@ def _times_of(method: str) -> list[float]:
     return marks
 
 
-def run(data: str, device: str, precision: str, epochs: int, overrides: list[str]) -> dict[str, Any]:
+def _train_arguments(
+    output: Path, epochs: int, overrides: list[str], data: str, device: str, precision: str
+) -> list[str]:
+    arguments = ["train", f"data.root={data}", f"output={output}", f"epochs={epochs}"]
+    if "logger=none" not in overrides:
+        arguments.append("logger.mode=offline")
+    return [*arguments, f"trainer.accelerator={device}", f"trainer.precision={precision}", *overrides]
+
+
+def run(epochs: int, overrides: list[str], **settings: Any) -> dict[str, Any]:
     """The `train` command itself, with checkpoints and W&B."""
     output = Path(f"runs/{time.time_ns()}")
-    offline = ["logger.mode=offline"] * ("logger=none" not in overrides)
     with _warnings() as said:
-        _command(
-            *("train", f"data.root={data}", f"output={output}", f"epochs={epochs}", *offline),
-            *(f"trainer.accelerator={device}", f"trainer.precision={precision}", *overrides),
-        )
-    return {"folder": str(next(output.glob("*/result.json")).parent), "warnings": said}
+        _command(*_train_arguments(output, epochs, overrides, **settings))
+    (result,) = output.glob("*/result.json")
+    step = json.loads(result.read_bytes())["training"]["step_choice"]
+    return {"folder": str(result.parent), "warnings": said, "step": step}
 
 
-def train(epochs: int, overrides: list[str], **settings: Any) -> dict[str, Any]:
-    """Epochs like most of a long run's, without validation."""
-    marks = _times_of("on_train_epoch_start")
+def train(epochs: int, overrides: list[str], planned_epochs: int = 200, **settings: Any) -> dict[str, Any]:
+    """The first `epochs` of a long run, which are made like most of its others, without validation."""
+    from openwater.training.module import DetectionModule
+
+    answer: dict[str, Any] = {"epoch_starts": []}
+    start_epoch = DetectionModule.on_train_epoch_start
+
+    def mark(module: DetectionModule) -> None:
+        answer["epoch_starts"].append(time.time())
+        answer["step"] = str(module.plan)
+        if len(answer["epoch_starts"]) == epochs:
+            raise Interrupted(signal.SIGTERM)
+        start_epoch(module)
+
+    DetectionModule.on_train_epoch_start = mark
     steady = ["recipe.warmup_epochs=0", "recipe.min_warmup_batches=0", "augmentation.close_mosaic=0"]
-    overrides = [*steady, f"trainer.check_val_every_n_epoch={epochs}", *overrides]
-    return run(epochs=epochs, overrides=overrides, **settings) | {"epoch_starts": marks}
+    overrides = [*steady, f"trainer.check_val_every_n_epoch={planned_epochs}", *overrides]
+    with _warnings() as said:
+        status = main(_train_arguments(Path(f"runs/{time.time_ns()}"), planned_epochs, overrides, **settings))
+    if status != Interrupted(signal.SIGTERM).exit_status:
+        raise RuntimeError("Training ended before its epochs were timed.")
+    return answer | {"warnings": said, "bytes": _peak_gpu_memory()}
 
 
 def validation(weights: str, **settings: Any) -> dict[str, Any]:
@@ -82,7 +107,13 @@ def peak_memory(device: str, cap: float, **settings: Any) -> dict[str, Any]:
     if device == "cpu":
         return run(device=device, **settings) | {"bytes": _peak_resident()}
     torch.cuda.set_per_process_memory_fraction(min(cap / torch.cuda.mem_get_info()[1], 1.0))
-    return run(device=device, **settings) | {"bytes": torch.cuda.max_memory_reserved()}
+    return run(device=device, **settings) | {"bytes": _peak_gpu_memory()}
+
+
+def _peak_gpu_memory() -> int:
+    import torch
+
+    return torch.cuda.max_memory_reserved()
 
 
 def _peak_resident() -> int:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +39,18 @@ def _train(model: YOLO, data: str, device: str, precision: str, **settings: Any)
     return model.train(**_trainer_settings(data, device) | settings, amp=precision != "fp32")
 
 
-def train(**settings: Any) -> dict[str, Any]:
+def train(epochs: int, **settings: Any) -> dict[str, Any]:
+    """Stops as the last of the `epochs` starts, as our side does."""
     model = YOLO("yolo11n.yaml")
     marks = _times_of(model, "on_train_epoch_start")
-    _train(model, **settings)
+
+    def stop(_: Any) -> None:
+        if len(marks) == epochs:
+            raise InterruptedError
+
+    model.add_callback("on_train_epoch_start", stop)
+    with suppress(InterruptedError):
+        _train(model, epochs=epochs, **settings)
     return {"epoch_starts": marks}
 
 

@@ -18,7 +18,7 @@ from openwater.experiments.configs import Configs, plain
 from openwater.memory import keep_freed_memory
 from openwater.models.build import PARTS, build_detector
 from openwater.models.detector import Detector, channels_last
-from openwater.training.capture import CapturedStep, Recorder
+from openwater.training.speed.capture import CapturedStep, Recorder
 from openwater.training.step import Losses, Step
 
 CROWD = 500

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from benchmarks.bench import ROOT, Bench, Side, row
 
-GRAPH, COMPILE, STACK = "cuda_graph=true", "compile=true", "batches_at_once=8"
-GPU_VARIANTS = [(), (GRAPH,), (GRAPH, COMPILE), (GRAPH, STACK), (GRAPH, COMPILE, STACK)]
+PLAIN = ("cuda_graph=false", "compile=false", "batches_at_once=1")
+GRAPH_ALONE = ("cuda_graph=true", "compile=false", "batches_at_once=1")
+GPU_VARIANTS = [(), PLAIN, GRAPH_ALONE, ("compile=true",)]
 MEMORY_CAP_GB = 12
 
 
@@ -40,21 +41,20 @@ def _ours(bench: Bench, experiment: str, *variant: str) -> Timing:
 
 def _remarks(answer: dict[str, Any]) -> str:
     """A variant that fell back must not pass for itself."""
-    return "".join(f" (**{warning}**)" for warning in answer.get("warnings", []))
+    step = f" ({answer['step']})" if "step" in answer else ""
+    return step + "".join(f" (**{warning}**)" for warning in answer.get("warnings", []))
 
 
 def _named(experiment: str, variant: tuple[str, ...]) -> str:
     return f"`{' '.join([experiment, *variant])}`"
 
 
-def _with_and_without_graph(bench: Bench) -> list[tuple[str, ...]]:
-    return [(), (GRAPH,)] if bench.is_on_gpu else [()]
+def _by_default_and_plainly(bench: Bench) -> list[tuple[str, ...]]:
+    return [(), PLAIN] if bench.is_on_gpu else [()]
 
 
 def train(bench: Bench) -> None:
-    cold = _timed(
-        bench, bench.ours, 1, overrides=["trainer.limit_train_batches=1", "recipe.images_per_update=8"]
-    )
+    cold = _timed(bench, bench.ours, 1, overrides=list(PLAIN))
     layouts = [_timed(bench, bench.peer, bench.repeats + 2, channels_last=choice) for choice in (False, True)]
     peer = max(layouts, key=lambda timing: median(timing.rates))
     for experiment in bench.experiments:
@@ -71,7 +71,7 @@ def train(bench: Bench) -> None:
                 )
     for cache_state, ours in {
         "building the cache": cold,
-        "with a warm cache": _ours(bench, "yolo11n"),
+        "with a warm cache": _ours(bench, "yolo11n", *_by_default_and_plainly(bench)[-1]),
     }.items():
         row(f"Command to first step, {cache_state}, s", [ours.to_first_step], [peer.to_first_step], True)
     row("`--help`, s", [_help_seconds() for _ in range(bench.repeats)])
@@ -84,7 +84,7 @@ def _help_seconds() -> float:
 
 
 def ceiling(bench: Bench) -> None:
-    variant = _with_and_without_graph(bench)[-1]
+    variant = GRAPH_ALONE if bench.is_on_gpu else ()
     for experiment in bench.experiments:
         most = bench.ours("ceiling", experiment=experiment, steps=bench.count(1, 50), **bench.hardware)
         ours = _ours(bench, experiment, *variant)
@@ -93,7 +93,7 @@ def ceiling(bench: Bench) -> None:
 
 
 def highres(bench: Bench) -> None:
-    for variant in _with_and_without_graph(bench):
+    for variant in _by_default_and_plainly(bench):
         ours, usual = (_ours(bench, "yolo11n", *recipe, *variant) for recipe in (["recipe=highres"], []))
         work = f"Training {_named('yolo11n recipe=highres', variant)}, against the papers' recipe"
         row(f"{work}, images/s{ours.remarks}", ours.rates, usual.rates)
@@ -110,7 +110,7 @@ def run(bench: Bench) -> None:
         return [time.perf_counter() - start], answer
 
     peer, _ = seconds(bench.peer)
-    for variant in _with_and_without_graph(bench):
+    for variant in _by_default_and_plainly(bench):
         work = f"A run of {_named('yolo11n', variant)}, {epochs} × {images[0]} images, from command to exit"
         with bench.attempting(work):
             ours, answer = seconds(bench.ours, overrides=[*variant, *bench.overrides])
@@ -138,7 +138,8 @@ def memory(bench: Bench) -> None:
     data = bench.data_set(bench.count(16, 117), bench.count(8, 42))
     where = f"GPU memory under a cap of {MEMORY_CAP_GB} GB" if bench.is_on_gpu else "resident memory"
     for experiment in ("mfef_full", "dflm_full"):
-        for variant in _with_and_without_graph(bench):
+        # A run this short has no trial unasked. Under the cap, the stack shrinks until it fits.
+        for variant in [PLAIN, ("cuda_graph=true", "batches_at_once=8")] if bench.is_on_gpu else [()]:
             work = f"Peak {where}, {_named(experiment, variant)}"
             with bench.attempting(work):
                 answer = bench.ours(

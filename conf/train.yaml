@@ -31,17 +31,19 @@ views: # how the model looks at a frame; stored with the weights
 
 dry_run: false # check every job, estimate hours and disk, and stop
 changed_code: ask # or reuse or retrain, for runs that an earlier openwater trained
+device: auto # or cpu, cuda:1 or mps
 jobs: 1 # at once, spread over the GPUs
 workers: auto # loader processes per job
 cache_budget_gb: 40
-cuda_graph: false # not yet run on a GPU
-compile: false # true, or auto: where the run is long enough to repay it
-batches_at_once: 1 # of an update, in one pass; the result is the same
+# With auto, a trial on your GPU keeps what is faster and gives the plain step's results.
+cuda_graph: auto # or true or false
+compile: auto # or true or false
+batches_at_once: auto # or the number of an update's batches that share one pass
 
 trainer: # other keys of Lightning's Trainer work too
   accelerator: auto
   devices: 1 # more than one trains with DDP
-  precision: auto # bf16 where the hardware has it; 32 gives the papers' arithmetic
+  precision: auto # bf16 where the hardware has it, and fp16 on older GPUs; 32 gives the papers' arithmetic
   check_val_every_n_epoch: 1 # the last epoch is always validated
   limit_train_batches: null # counts updates
   deterministic: null

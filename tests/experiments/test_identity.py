@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from support import job, outcome, run_folders, train, trained
 
-from openwater.experiments import code
+from openwater.experiments import code, jobs
+from openwater.experiments.folders import RunFolder
 from openwater.experiments.identity import canonical
 
 NECK = """
@@ -115,3 +116,37 @@ def test_a_change_in_our_code_asks_whether_to_reuse_or_retrain(tmp_path, capsys)
     assert "epoch 1/1" in capsys.readouterr().out
     (earlier,) = run_folders(tmp_path / ".superseded")
     assert outcome(earlier) == outcome(folder)
+
+
+@pytest.mark.parametrize(
+    ("asked", "first", "second", "state", "is_same", "trains_in"),
+    [
+        ("auto", "bf16", "fp16", "stopped", True, "fp16"),
+        ("auto", "fp16", "bf16", "finished", True, "bf16"),
+        ("auto", "fp32", "bf16", "stopped", True, "fp32"),
+        ("32", "fp32", "bf16", "stopped", False, "bf16"),
+        ("0.1.0", "bf16", "fp16", "stopped", True, "fp16"),
+        ("0.1.0", "fp32", "fp16", "finished", True, "fp32"),  # what auto then meant on a T4
+        ("0.1.0", "fp32", "bf16", "finished", False, "bf16"),
+    ],
+)
+def test_a_run_keeps_its_id_on_another_card(
+    tmp_path, monkeypatch, asked, first, second, state, is_same, trains_in
+):
+    def job_on(card, *overrides):
+        monkeypatch.setattr(jobs, "choose_precision", lambda *_: card)
+        return job(f"output={tmp_path}", "trainer.precision=auto", *overrides)
+
+    begun = job_on(first, f"trainer.precision={'32' if asked == '32' else 'auto'}")
+    folder = RunFolder.of(begun)
+    folder.begin(begun)
+    if asked == "0.1.0":
+        record = {key: folder.record[key] for key in ("format", "id", "wandb_id", "code")}
+        (folder.path / "run.json").write_text(json.dumps(record))
+    if state == "finished":
+        (folder.path / "result.json").write_text(json.dumps({"status": "finished"}))
+
+    again = job_on(second)
+    assert (again.id == begun.id, again.settings["trainer"]["precision"]) == (is_same, trains_in)
+    if asked != "0.1.0":
+        assert (job_on(second, "seed=1").settings_id == begun.settings_id) == is_same

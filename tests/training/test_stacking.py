@@ -1,17 +1,16 @@
 import copy
+import signal
 
 import pytest
 import torch
 from steps import assert_like_plain, small_model, stepping
-from support import detector, disturbed, random_batch, run_folders, settings, train, trained
-from torch import nn
-from torchvision.ops import StochasticDepth
+from support import detector, disturbed, random_batch, result, run_folders, train, trained
 
 from openwater.models.blocks.conv import batch_norm
+from openwater.processes import Interrupted
 from openwater.training import callbacks
-from openwater.training.fast_path import StepOptions, window_step
 from openwater.training.module import DetectionModule
-from openwater.training.stacking import StackedStep, normalize_each
+from openwater.training.speed.stacking import StackedStep, normalize_each
 
 
 def window(size=3):
@@ -33,7 +32,7 @@ def test_stacked_batches_give_the_plain_steps_results(size):
     model = disturbed(detector("model=mfef", "model.width=0.125")).train()
     sizes = passes(model.to(memory_format=torch.channels_last))
     assert_like_plain(model, stepping(batches_at_once=2), [window(size)])
-    assert sizes == [2 * size, 2 * size, 1]
+    assert sizes == [size, 2 * size, 2 * size, 1]  # the first finds the layers
 
 
 def test_a_frozen_backbone_keeps_its_statistics():
@@ -41,7 +40,7 @@ def test_a_frozen_backbone_keeps_its_statistics():
     model.backbone.eval().requires_grad_(False)
     sizes = passes(model)
     assert_like_plain(model, stepping(batches_at_once=3), [window()])
-    assert sizes == [9, 3, 1]
+    assert sizes == [3, 9, 3, 1]
 
 
 @pytest.mark.slow
@@ -53,7 +52,7 @@ def test_other_parts_stack_too(overrides):
     model = detector(*overrides.split(), "model.width=0.125")
     sizes = passes(model)
     assert_like_plain(model, stepping(batches_at_once=2), [[random_batch(2, 128, seed=n) for n in (0, 1)]])
-    assert sizes == [4]
+    assert sizes == [2, 4]
 
 
 @pytest.mark.slow
@@ -72,60 +71,6 @@ def test_the_formula_that_gets_compiled_equals_batch_norm_on_each_batch():
     torch.testing.assert_close(*outcomes, rtol=1e-4, atol=1e-4)
 
 
-class GatedCentring(nn.Module):
-    """Starts as the identity, as many blocks do."""
-
-    def __init__(self):
-        super().__init__()
-        self.gate = nn.Parameter(torch.zeros(()))
-
-    def forward(self, x):
-        return x - self.gate * x.mean(0)
-
-
-class Counting(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("calls", torch.zeros(()))
-
-    def forward(self, x):
-        self.calls += 1
-        return x
-
-
-class FewImages(nn.Module):
-    def forward(self, x):
-        return x * torch.ones(4, 1, 1, 1)[: len(x)]
-
-
-@pytest.mark.parametrize(
-    ("make", "reason"),
-    [
-        (GatedCentring, "mixes images"),
-        (Counting, "calls"),
-        (lambda: nn.Dropout(0.1), "random numbers"),
-        (lambda: nn.Sequential(*[StochasticDepth(0.5, "row")] * 2), "more than once"),
-        (FewImages, "raised"),
-    ],
-)
-def test_a_part_that_would_differ_takes_one_batch_at_a_time(make, reason, warnings):
-    model = small_model()
-    model.head.box_branches[0].append(make())
-    sizes = passes(model)
-    assert_like_plain(model, stepping(batches_at_once=2), [window()[:2]] * 2)
-    assert sizes == [3] * 4
-    (said,) = warnings
-    assert reason in said
-
-
-def test_a_stack_is_no_larger_than_an_update():
-    chosen = settings("batches_at_once=8", "batch_size=3", "recipe.images_per_update=6")
-    model = small_model()
-    sizes = passes(model)
-    window_step(model, StepOptions.of(chosen, 100))(window()[:2])
-    assert sizes == [6]
-
-
 def test_a_run_is_the_same_through_warm_up_closing_mosaic_a_short_batch_and_a_resume(tmp_path, monkeypatch):
     run = [
         *("model=mfef", "data.limit=13", "batch_size=3", "image_size=64", "epochs=2"),
@@ -139,7 +84,7 @@ def test_a_run_is_the_same_through_warm_up_closing_mosaic_a_short_batch_and_a_re
     def fail_once(module):
         starts.append(copy.deepcopy(module.state_dict()))
         if len(starts) == 2:
-            raise RuntimeError("power cut")
+            raise Interrupted(signal.SIGTERM)
         start_epoch(module)
 
     def note_stack(step, images):
@@ -150,10 +95,15 @@ def test_a_run_is_the_same_through_warm_up_closing_mosaic_a_short_batch_and_a_re
     plain = trained(tmp_path / "plain", *run)
     monkeypatch.setattr(DetectionModule, "on_train_epoch_start", fail_once)
     monkeypatch.setattr(StackedStep, "stacked_outputs", note_stack)
-    assert [train(tmp_path / "stacked", *run, "batches_at_once=2") for _ in range(2)] == [1, 0]
+    assert [train(tmp_path / "stacked", *run, "batches_at_once=2") for _ in range(2)] == [143, 0]
     assert set(stacks) == {1, 3}  # in the warm-up, and after the resume
 
     (resumed,) = run_folders(tmp_path / "stacked")
+    assert result(resumed)["training"]["step"] == {
+        "cuda_graph": False,
+        "compile": False,
+        "batches_at_once": 2,
+    }
     assert resumed.name == plain.name
     expected, actual = (torch.load(folder / "last.ckpt")["state_dict"] for folder in (plain, resumed))
     for model in ("detector", "average"):

@@ -13,7 +13,8 @@ from openwater.experiments.code import our_code
 from openwater.experiments.jobs import Job
 from openwater.experiments.result_file import FORMAT, RECORD, RESULT, read_record, read_result
 from openwater.files import PARTIAL_SUFFIX, write_file, write_json
-from openwater.training.checkpoints import CHECKPOINT, HISTORY
+from openwater.training.checkpoints import CHECKPOINT
+from openwater.training.history import history_file
 
 SUPERSEDED = ".superseded"
 
@@ -41,7 +42,7 @@ class RunFolder:
 
     @property
     def epochs_done(self) -> int:
-        history = self.path / HISTORY
+        history = history_file(self.path)
         return len(history.read_bytes().splitlines()) - 1 if self.has_progress and history.exists() else 0
 
     @property
@@ -58,15 +59,27 @@ class RunFolder:
             known = self.record if (self.path / RECORD).exists() else {}
             # W&B never takes an id back, so a run that is deleted and trained again needs a new one.
             wandb_id = known.get("wandb_id", f"{job.id}-{secrets.token_hex(3)}")
-            write_json(
-                self.path / RECORD,
-                {"format": FORMAT, "id": job.id, "wandb_id": wandb_id, "code": our_code(job.settings)},
-            )
+            record = {
+                "format": FORMAT,
+                "id": job.id,
+                "settings_id": job.settings_id,
+                "precision_is_auto": job.config.settings["trainer"]["precision"] == "auto",
+                "wandb_id": wandb_id,
+                "code": our_code(job.settings),
+            }
+            write_json(self.path / RECORD, record)
             for module, file in job.users_files.items():
                 write_file(self.path / "parts" / f"{module}.py", file.read_bytes())
         write_file(
             self.path / "config.yaml", yaml.safe_dump(job.settings, sort_keys=False, allow_unicode=True)
         )
+
+    def note_precision(self, precision: str) -> list[str]:
+        """Returns all that this run has trained in, on one card after another."""
+        earlier = self.record.get("precisions", []) if self.has_progress else []
+        precisions = list(dict.fromkeys([*earlier, precision]))
+        write_json(self.path / RECORD, self.record | {"precisions": precisions})
+        return precisions
 
     def changed_code(self, job: Job) -> list[str]:
         """Our modules that differ from those that this run has trained with."""

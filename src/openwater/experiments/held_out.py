@@ -30,7 +30,7 @@ def result_on(job: Job, split: str) -> dict[str, Any]:
             settings = plain(Configs().compose("evaluate", [f"split={split}", "speed=false"])[0])
             settings |= {"weights": str(run.path), "data": job.settings["data"], "output": str(folder)}
             settings["trust"] = sorted(named_modules(job.card.architecture))
-            settings["device"] = "cpu" if job.settings["trainer"]["accelerator"] == "cpu" else "auto"
+            settings["device"] = job.device_here
             evaluate(settings)
     scored = read_result(folder)
     if scored["data"]["fingerprint"] != job.dataset.split(split).fingerprint():

@@ -3,11 +3,15 @@
 import hashlib
 import inspect
 import json
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from openwater.building import locate
 from openwater.data.index import Split
 from openwater.data.views import Views
+from openwater.errors import OpenwaterError
+from openwater.experiments.result_file import RECORD, RESULT, read_record, read_result
 
 DECIDING_KEYS = ("backbone", "pooling", "neck", "head", "recipe", "augmentation", "image_size")
 # Trainer keys that say where or how visibly a job runs. The precision is hashed once it has been chosen.
@@ -32,7 +36,7 @@ def split_identity(split: Split) -> str:
     return digest([split.fingerprint(), [frame.path.stat().st_size for frame in split.frames]])
 
 
-def settings_identity(settings: dict[str, Any], inputs: dict[str, Any]) -> str:
+def settings_identity(settings: dict[str, Any], inputs: dict[str, Any], precision: str) -> str:
     """Shared by the seeds of a run. `inputs` are digests of the data, weights and user's code."""
     trainer = {
         key: value
@@ -40,12 +44,37 @@ def settings_identity(settings: dict[str, Any], inputs: dict[str, Any]) -> str:
         if key not in PLACEMENT_KEYS and value != TRAINER_DEFAULTS.get(key)
     }
     deciding = {key: settings[key] for key in DECIDING_KEYS}
-    deciding |= {"trainer": trainer, "precision": settings["trainer"]["precision"]}
+    deciding |= {"trainer": trainer, "precision": precision}
     if settings["working_size"]:
         deciding |= {key: settings[key] for key in ("working_size", "crops")}
     if views := Views().changed(settings["views"]).differences():
         deciding["views"] = views
     return digest([canonical(deciding), {name: value for name, value in inputs.items() if value}])
+
+
+def precision_in_id(output: Path, settings_ids: dict[str, str], seed: int, here: str) -> str:
+    """With `precision=auto`, a run keeps the id that its first device gave it, and other seeds join it.
+
+    `settings_ids` has one for each precision, and `here` is what auto means on this device.
+    """
+    precisions = sorted(settings_ids, key=lambda precision: precision != here)
+    for precision in precisions:
+        for file in output.glob(f"*-{digest([settings_ids[precision], seed])}/{RECORD}"):
+            if precision == here or _may_be_automatic(file.parent, here):
+                return precision
+    begun = set()
+    for file in output.glob(f"*/{RECORD}"):
+        with suppress(OpenwaterError):  # some other run's damage is not this one's concern
+            record = read_record(file)
+            if record.get("precision_is_auto"):
+                begun.add(record["settings_id"])
+    return next((precision for precision in precisions if settings_ids[precision] in begun), here)
+
+
+def _may_be_automatic(folder: Path, here: str) -> bool:
+    """0.1.0 did not note it. A run that it finished in fp32 is, where there is bf16, one to compare with."""
+    is_finished = (folder / RESULT).exists() and read_result(folder)["status"] == "finished"
+    return bool(read_record(folder / RECORD).get("precision_is_auto", here != "bf16" or not is_finished))
 
 
 def canonical(node: Any) -> Any:

@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from openwater.building import build
 from openwater.data.checks import check_images
 from openwater.data.crops import Cropper
@@ -18,11 +20,12 @@ from openwater.data.views import Views
 from openwater.errors import OpenwaterError
 from openwater.experiments import code
 from openwater.experiments.expansion import JobConfig
-from openwater.experiments.identity import digest, settings_identity, split_identity
+from openwater.experiments.identity import digest, precision_in_id, settings_identity, split_identity
 from openwater.files import slug
-from openwater.hardware import choose_device, choose_precision
+from openwater.hardware import choose_device, choose_precision, place_trainer, training_devices
 from openwater.inference.weights import ModelCard, read_card, vetted, weights_file
 from openwater.models.build import PARTS
+from openwater.training.fit import check_work_for_each_device, device_count
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +42,9 @@ class Job:
     settings: dict[str, Any]  # the config's, with the precision chosen and any stored architecture in place
     dataset: Dataset
     users_files: dict[str, Path]
+    inputs: dict[str, Any]  # digests of the data, the starting weights and the user's code
+
+    jobs_on_device: int = 1  # that share its GPU at once
 
     @property
     def output(self) -> Path:
@@ -67,6 +73,15 @@ class Job:
         side = build(settings["crops"]).stored_side(settings["working_size"])
         return DecodedSamples(split, side, edit, packed=True)
 
+    @property
+    def device_here(self) -> str:
+        """For work after training. The machine that submitted a cluster's jobs may have no GPU."""
+        accelerator, devices = (self.settings["trainer"][key] for key in ("accelerator", "devices"))
+        if accelerator in ("cpu", "mps"):
+            return str(accelerator)
+        is_named = isinstance(devices, list) and devices[0] < torch.cuda.device_count()
+        return f"cuda:{devices[0]}" if is_named else "auto"
+
     def cropper(self, split: Split) -> Cropper | None:
         size = self.settings["working_size"]
         return build(self.settings["crops"]).for_split(split, size) if size else None
@@ -92,20 +107,30 @@ class JobMaker:
                 settings |= vetted(card.architecture, settings["trust"])
                 settings |= _stored_resolution(card, config)
         users_files = code.users_files(settings)
-        settings_id = settings_identity(settings, inputs | {"code": code.digests(users_files)})
+        inputs["code"] = code.digests(users_files)
+        settings_ids = {one: settings_identity(settings, inputs, one) for one in ("fp32", "bf16", "fp16")}
+        precision = settings["trainer"]["precision"]
+        if config.settings["trainer"]["precision"] == "auto":
+            precision = precision_in_id(Path(settings["output"]), settings_ids, settings["seed"], precision)
+            if precision == "fp32":  # every device has it, and it may have been asked for
+                settings["trainer"]["precision"] = precision
+        settings_id = settings_ids[precision]
         run_id = digest([settings_id, settings["seed"]])
-        return Job(_name(config), run_id, settings_id, self.group, config, settings, dataset, users_files)
+        return Job(
+            _name(config), run_id, settings_id, self.group, config, settings, dataset, users_files, inputs
+        )
 
     def _with_precision(self, settings: dict[str, Any]) -> dict[str, Any]:
-        trainer = settings["trainer"]
+        trainer = place_trainer(settings["device"], settings["trainer"])
+        check_work_for_each_device(build(settings["recipe"]), device_count(trainer))
         if self.runs_elsewhere and trainer["precision"] == "auto":
             raise OpenwaterError(
                 "The cluster's hardware cannot be seen from here: set trainer.precision to bf16 or 32."
             )
-        device = choose_device("cpu" if self.runs_elsewhere else trainer["accelerator"])
-        if settings["cuda_graph"] and device.type != "cuda" and not self.runs_elsewhere:
+        devices = [choose_device("cpu")] if self.runs_elsewhere else training_devices(trainer)
+        if settings["cuda_graph"] is True and devices[0].type != "cuda" and not self.runs_elsewhere:
             raise OpenwaterError("cuda_graph=true needs an NVIDIA GPU.")
-        return trainer | {"precision": choose_precision(trainer["precision"], device)}
+        return trainer | {"precision": choose_precision(trainer["precision"], *devices)}
 
     def _dataset(self, config: dict[str, Any]) -> tuple[Dataset, list[str]]:
         key = json.dumps(config, sort_keys=True)

@@ -20,7 +20,7 @@ from openwater.experiments.folders import RunFolder, lock_for
 from openwater.experiments.jobs import Job
 from openwater.experiments.run import initial_detector
 from openwater.experiments.tracking import check_logger
-from openwater.hardware import choose_device, device_name
+from openwater.hardware import device_name, training_devices
 from openwater.models.detector import channels_last
 from openwater.training.fit import check_trainer_keys
 from openwater.training.step import Step
@@ -117,7 +117,7 @@ def describe_state(job: Job) -> str:
 
 def estimate(jobs: Sequence[Job]) -> str:
     """Hours and disk, from a few timed steps of each model."""
-    device = choose_device(jobs[0].settings["trainer"]["accelerator"])
+    device = training_devices(jobs[0].settings["trainer"])[0]
     seconds, disk = 0.0, 0
     costs: dict[str, tuple[float, int]] = {}
     for job in jobs:
@@ -137,7 +137,7 @@ def estimate(jobs: Sequence[Job]) -> str:
         for job in jobs
         for source in map(job.frames, ("train", "val"))
     }
-    cache = sum(map(bytes_to_build, frames.values()))
+    cache = sum(bytes_to_build(one, jobs[0].settings["cache_budget_gb"]) for one in frames.values())
     return (
         f"Roughly {seconds / 3600:.2g} hours on this {device_name(device)}, one job at a time. "
         f"Disk: {disk / 1e9:.2g} GB of runs, and {cache / 1e9:.2g} GB more in the frame cache."

@@ -1,6 +1,8 @@
 """One job, from its start or its checkpoint to its result."""
 
+import gc
 import logging
+import multiprocessing
 import traceback
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +14,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 
 from openwater.boxes import Detections
 from openwater.building import build
+from openwater.console import show_messages
 from openwater.data.batches import EvaluationBatches, TrainingBatches
 from openwater.data.cache import cached
 from openwater.errors import OpenwaterError
@@ -20,18 +23,20 @@ from openwater.experiments.jobs import Job
 from openwater.experiments.results import record_scores, write_predictions, write_result
 from openwater.experiments.tracking import Tracker, tracked
 from openwater.files import write_file
-from openwater.hardware import choose_device, device_name, occupying, usable_cores
+from openwater.hardware import device_name, occupying, training_devices, usable_cores
 from openwater.inference.batched import detect_split
 from openwater.inference.calibration import calibrated
 from openwater.inference.weights import BEST_WEIGHTS, save_weights
 from openwater.models.build import build_detector
 from openwater.models.detector import Detector
+from openwater.processes import Interrupted, end_with_parent, interruptible, starting_children
 from openwater.training.callbacks import OnHistoryRow, Profile, ProgressDisplay
 from openwater.training.datamodule import DetectionData
-from openwater.training.fast_path import StepOptions
 from openwater.training.finetune import start_from
 from openwater.training.fit import Training, device_count, fit
-from openwater.training.module import DetectionModule
+from openwater.training.module import DetectionModule, NonFiniteError
+from openwater.training.speed.choice import StepRequest, Verdict, choose_plan
+from openwater.training.speed.plan import StepPlan
 
 log = logging.getLogger(__name__)
 
@@ -72,31 +77,70 @@ def initial_detector(job: Job) -> tuple[Detector, str | None]:
     return detector, start_from(Path(weights), detector, job.dataset.classes) if weights else None
 
 
-def _train(job: Job, folder: RunFolder) -> None:
+def _train(job: Job, folder: RunFolder, fallback: Verdict | None = None) -> None:
     settings = job.settings
-    device = choose_device(settings["trainer"]["accelerator"])
-    if device.type == "cuda" and isinstance(chosen := settings["trainer"]["devices"], list):
-        device = torch.device("cuda", chosen[0])
+    device = training_devices(settings["trainer"])[0]
     folder.begin(job)
     resuming = f", resuming after epoch {folder.epochs_done}" if folder.epochs_done else ""
     log.info(
         f"\n{folder.path.name}: on {device_name(device)} in {settings['trainer']['precision']}{resuming}"
     )
-    description = {"id": folder.record["wandb_id"], "name": job.name, "group": job.group, "config": settings}
-    with (
-        occupying(device),
-        tracked(settings["logger"], folder.path, job_type="train", **description) as tracker,
-    ):
-        training = _assemble(job, folder.path, device)
-        profile = _fit(job, training, tracker)
-        result = _conclude(job, training, device) | {"profile": profile}
-        tracker.log_result(
-            result, folder.path / BEST_WEIGHTS if settings["logger"].get("upload_weights") else None
-        )
-        write_result(folder.path, result)
+    with occupying(device):
+        data = _data(job, device)
+        detector, loaded = initial_detector(job)
+        if loaded:
+            log.info(loaded)
+        verdict = fallback or choose_plan(_step_request(job, detector, data, device))
+        try:
+            _train_to_the_end(job, folder, detector, data, device, verdict)
+            return
+        except Exception as error:
+            if not (fallback := _fallback(verdict.plan, error)):
+                raise
+    del detector, data
+    _go_on_in_a_new_process(job, fallback)
 
 
-def _assemble(job: Job, folder: Path, device: torch.device) -> Training:
+def _fallback(plan: StepPlan, error: Exception) -> Verdict | None:
+    """Whatever stops a run that has a speed-up may be the speed-up's doing."""
+    has_overflowed = plan.precision == "fp16" and isinstance(error, NonFiniteError)
+    plain = StepPlan("fp32" if has_overflowed else plan.precision)
+    if plain == plan:
+        return None
+    cause = "its loss became non-finite" if has_overflowed else str(error).strip().partition("\n")[0]
+    return Verdict(plain, f"{plain}, from the last checkpoint on, since {plan} failed: {cause}")
+
+
+def _go_on_in_a_new_process(job: Job, fallback: Verdict) -> None:
+    """After a failed capture, this one's CUDA context is not to be trusted."""
+    log.warning(f"Training step: {fallback.explanation}")
+    gc.collect()
+    with suppress(RuntimeError):
+        torch.cuda.empty_cache()
+    process = multiprocessing.get_context("spawn").Process(target=_go_on, args=(job, fallback))
+    try:
+        with starting_children():
+            process.start()
+        process.join()
+    finally:
+        if process.is_alive():
+            process.terminate()
+            process.join()
+    if process.exitcode:
+        raise OpenwaterError(f"Its process ended with status {process.exitcode}.")
+
+
+def _go_on(job: Job, fallback: Verdict) -> None:
+    end_with_parent()
+    show_messages()
+    with suppress(Interrupted), interruptible():
+        try:
+            _train(job, RunFolder.of(job), fallback)
+        except Exception as error:
+            record_failure(job, error)
+
+
+def _data(job: Job, device: torch.device) -> DetectionData:
     settings = job.settings
     recipe, size, seed = build(settings["recipe"]), settings["image_size"], settings["seed"]
     train, val = (cached(job.frames(name), settings["cache_budget_gb"]) for name in ("train", "val"))
@@ -105,18 +149,60 @@ def _assemble(job: Job, folder: Path, device: torch.device) -> Training:
         sharers = settings["jobs"] * device_count(settings["trainer"])
         workers = 0 if device.type == "cpu" else min(max(usable_cores() // sharers - 1, 1), 16)
     cropper = job.cropper(job.dataset.split("train"))
-    data = DetectionData(
+    return DetectionData(
         TrainingBatches(train, build(settings["augmentation"]), size, recipe.epochs, seed, cropper),
-        EvaluationBatches(job.dataset.split("val"), val, job.card.image_size, job.card.views),
+        EvaluationBatches(
+            job.dataset.split("val"), val, job.card.image_size, job.card.views, job.card.frame_side
+        ),
         recipe,
         workers,
     )
-    detector, loaded = initial_detector(job)
-    if loaded:
-        log.info(loaded)
-    options = StepOptions.of(settings, len(train) * (recipe.epochs - RunFolder.of(job).epochs_done))
-    module = DetectionModule(detector, job.card, recipe, job.dataset.split("val"), seed, options)
-    return Training(module, data, folder, settings["trainer"] | {"accelerator": device.type})
+
+
+def _step_request(job: Job, detector: Detector, data: DetectionData, device: torch.device) -> StepRequest:
+    settings, ranks = job.settings, device_count(job.settings["trainer"])
+    return StepRequest(
+        precision=settings["trainer"]["precision"],
+        cuda_graph=settings["cuda_graph"],
+        compile=settings["compile"],
+        batches_at_once=settings["batches_at_once"],
+        detector=detector,
+        card=job.card,
+        recipe=data.recipe,
+        train=data.train,
+        val=data.val,
+        inputs=job.inputs,
+        device=device,
+        ranks=ranks,
+        jobs_on_device=job.jobs_on_device,
+        deterministic=settings["trainer"]["deterministic"],
+        epochs_left=data.recipe.epochs - RunFolder.of(job).epochs_done,
+    )
+
+
+def _train_to_the_end(
+    job: Job,
+    folder: RunFolder,
+    detector: Detector,
+    data: DetectionData,
+    device: torch.device,
+    verdict: Verdict,
+) -> None:
+    settings, plan = job.settings, verdict.plan
+    precisions = folder.note_precision(plan.precision)
+    module = DetectionModule(
+        detector, job.card, data.recipe, job.dataset.split("val"), settings["seed"], plan
+    )
+    training = Training(module, data, folder.path, settings["trainer"] | {"accelerator": device.type})
+    description = {"id": folder.record["wandb_id"], "name": job.name, "group": job.group, "config": settings}
+    with tracked(settings["logger"], folder.path, job_type="train", **description) as tracker:
+        profile = _fit(job, training, tracker)
+        result = _conclude(job, training, device) | {"profile": profile}
+        result["training"] |= {"precisions": precisions, "step_choice": verdict.explanation}
+        tracker.log_result(
+            result, folder.path / BEST_WEIGHTS if settings["logger"].get("upload_weights") else None
+        )
+        write_result(folder.path, result)
 
 
 def _fit(job: Job, training: Training, tracker: Tracker) -> dict[str, Any]:
@@ -159,7 +245,8 @@ def _conclude(job: Job, training: Training, device: torch.device) -> dict[str, A
         "last_metrics": progress.last_metrics,
         "training": {
             "device": device_name(device),
-            "precision": job.settings["trainer"]["precision"],
+            "precision": module.plan.precision,
+            "step": module.plan.speed_ups,
             "images": len(training.data.train.samples),
             "epoch_seconds": [round(seconds, 3) for seconds in progress.seconds],
         },

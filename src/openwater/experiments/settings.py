@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from openwater.data.views import Views, check_input_side
 from openwater.errors import OpenwaterError, check_count, check_number, suggest
 
 MODEL_GROUPS = ("experiment", "model", "backbone", "pooling", "neck", "head", "assigner", "box_loss")
@@ -15,6 +16,7 @@ SECTIONS = {
     "views",
     "logger",
     "trainer",
+    "device",
     "weights",
     "trust",
     "output",
@@ -31,7 +33,7 @@ LEAST = {
 }
 CHOICES = {
     "dry_run": (True, False),
-    "cuda_graph": (True, False),
+    "cuda_graph": (True, False, "auto"),
     "compile": (True, False, "auto"),
     "changed_code": ("ask", "reuse", "retrain"),
 }
@@ -43,14 +45,16 @@ def check_settings(settings: dict[str, Any]) -> dict[str, Any]:
         if key not in known:  # from a user's experiment file, where Hydra would let it pass
             raise OpenwaterError(f"There is no key {key}. {suggest(key, known)}")
     for key, least in LEAST.items():
-        if not (key == "workers" and settings[key] == "auto"):
+        if not (key in ("workers", "batches_at_once") and settings[key] == "auto"):
             (check_number if key == "cache_budget_gb" else check_count)(key, settings[key], least)
     for key, choices in CHOICES.items():
         if settings[key] not in choices:
             raise OpenwaterError(f"{key} is {' or '.join(map(str, choices)).lower()}, not {settings[key]}.")
     check_image_size(settings["image_size"])
+    check_input_side("image_size", settings["image_size"])
     if settings["working_size"] is not None:
         check_count("working_size", settings["working_size"], LEAST["image_size"])
+        Views().changed(settings["views"]).check_long_side("working_size", settings["working_size"])
     trainer = settings["trainer"]
     check_count("trainer.check_val_every_n_epoch", trainer["check_val_every_n_epoch"], 1)
     if not isinstance(trainer["devices"], list):

@@ -1,11 +1,14 @@
 """A request from start to end: plan it, check it, train what remains, and show the tables."""
 
 import logging
+import math
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+
+import torch
 
 from openwater.building import named_modules
 from openwater.errors import OpenwaterError
@@ -110,7 +113,15 @@ def _train(jobs: Sequence[Job], request: Request) -> None:
     if jobs and request.launcher_overrides:
         run_through_hydra(jobs, request.configs, request.launcher_overrides)
     else:
-        run_locally(jobs)
+        run_locally([replace(job, jobs_on_device=_jobs_on_device(job, len(jobs))) for job in jobs])
+
+
+def _jobs_on_device(job: Job, jobs: int) -> int:
+    """Simultaneous jobs take the GPUs in turn, unless they name their own."""
+    at_once, devices = min(job.settings["jobs"], jobs), job.settings["trainer"]["devices"]
+    if isinstance(devices, list):
+        return at_once
+    return math.ceil(at_once * devices / max(torch.cuda.device_count(), 1))
 
 
 def _time_the_untimed(jobs: Sequence[Job]) -> None:
@@ -120,8 +131,7 @@ def _time_the_untimed(jobs: Sequence[Job]) -> None:
         result = folder.result
         if not folder.is_finished or result["profile"]["fps"]:
             continue
-        # The machine that submitted a cluster's jobs may have no GPU.
-        device = choose_device("cpu" if job.settings["trainer"]["accelerator"] == "cpu" else "auto")
+        device = choose_device(job.device_here)
         is_same_kind = (
             device_name(device).partition(" (")[0] == result["training"]["device"].partition(" (")[0]
         )

@@ -14,7 +14,6 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from openwater.errors import OpenwaterError, check_format
 from openwater.files import write_file
 from openwater.inference.weights import BEST_WEIGHTS, save_weights
-from openwater.training.history import HISTORY as HISTORY
 from openwater.training.history import write_history, write_unless_locked
 from openwater.training.module import DetectionModule
 

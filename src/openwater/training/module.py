@@ -21,13 +21,17 @@ from openwater.models.detector import Detector, begin_epoch, channels_last, fuse
 from openwater.training import distributed
 from openwater.training.datamodule import Window
 from openwater.training.ema import WeightAverage, floating_state
-from openwater.training.fast_path import StepOptions, window_step
 from openwater.training.recipe import Recipe
+from openwater.training.speed.plan import StepPlan, WindowStep
 from openwater.training.step import Losses
 
 FINITE_CHECK_WINDOWS = 16  # looking at a loss waits for the device, so it is not done at every update
 HISTORY_METRICS = ("AP", "AP50", "AP75", "APs")
 HISTORY_PAPER_METRICS = ("P", "R", "mAP50", "mAP50_95")
+
+
+class NonFiniteError(OpenwaterError):
+    """Training has diverged, or has outgrown fp16."""
 
 
 @dataclass
@@ -52,14 +56,15 @@ class DetectionModule(LightningModule):
         recipe: Recipe,
         val: Split,
         seed: int,
-        options: StepOptions,
+        plan: StepPlan,
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.detector = channels_last(detector)
         self.average = copy.deepcopy(self.detector).eval().requires_grad_(False)
-        self.card, self.recipe, self.val, self.seed, self.options = card, recipe, val, seed, options
+        self.card, self.recipe, self.val, self.seed, self.plan = card, recipe, val, seed, plan
         self.progress = Progress()
+        self.stored_loss_scaling: dict[str, float] = {}
         if recipe.freeze_backbone:
             self.detector.backbone.requires_grad_(False)
 
@@ -67,21 +72,16 @@ class DetectionModule(LightningModule):
         return self.recipe.optimizer(self.detector)
 
     def on_train_start(self) -> None:
-        self.step = window_step(self.detector, self.options)
+        self.step = WindowStep(self.detector, self.plan)
+        self.gradients = self.step.gradients
+        self.gradients.load_state_dict(self.stored_loss_scaling)
         self.ema = WeightAverage(self.average, self.detector, self.recipe.ema_decay, self.recipe.ema_ramp)
-        self.trained = [parameter for parameter in self.detector.parameters() if parameter.requires_grad]
-        # From the start, since a rank without a batch still takes part in the sum.
-        self.gradients = [torch.zeros_like(parameter) for parameter in self.trained]
-        for parameter, gradient in zip(self.trained, self.gradients, strict=True):
-            parameter.grad = gradient
 
     def on_train_epoch_start(self) -> None:
         entropy = np.random.SeedSequence([self.seed, self.current_epoch], spawn_key=[self.global_rank])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
-        for model in (self.detector, self.average):
-            begin_epoch(model, self.current_epoch, self.recipe.epochs)
-        self.detector.train()
-        self.detector.backbone.train(not self.recipe.freeze_backbone)
+        self.step.begin_epoch(self.current_epoch, self.recipe.epochs, self.recipe.freeze_backbone)
+        begin_epoch(self.average, self.current_epoch, self.recipe.epochs)
         self.losses: list[Losses] = []
         self.metrics: dict[str, Any] | None = None
         self.started = time.perf_counter()
@@ -97,29 +97,30 @@ class DetectionModule(LightningModule):
 
     def update(self, window: Window) -> None:
         optimizer: Any = self.optimizers()
-        distributed.sum_across_ranks(self.gradients)
+        distributed.sum_across_ranks([self.gradients.flat])
+        self.gradients.unscale()
         if self.recipe.average_loss:
             count = sum(len(batch.images) for batch in window.batches)
             images = torch.full((), float(count), device=self.device)
             distributed.sum_across_ranks([images])
-            torch._foreach_div_(self.gradients, images)
+            self.gradients.flat.div_(images)
         if self.recipe.max_grad_norm is not None:
-            torch.nn.utils.clip_grad_norm_(self.trained, self.recipe.max_grad_norm, foreach=True)
+            torch.nn.utils.clip_grad_norm_(self.gradients.parameters, self.recipe.max_grad_norm)
         self.recipe.set_rates(optimizer, self.current_epoch, window.last_batch, window.batches_in_epoch)
         optimizer.step()
-        optimizer.zero_grad(set_to_none=False)  # a captured step writes to these very tensors
+        self.gradients.flat.zero_()
         self.ema.update(self.global_step)
 
     def stop_unless_finite(self) -> None:
         values = [loss for losses in self.losses for loss in losses.values()]
         is_finite = torch.stack([*values, torch.nn.utils.get_total_norm(self.ema.current)]).isfinite().all()
-        if not all(distributed.gather(bool(is_finite))):
+        if not all(distributed.gather(bool(is_finite) and not self.gradients.have_collapsed())):
             kept = (
                 f"last.ckpt still holds epoch {self.current_epoch}"
                 if self.current_epoch
                 else "Nothing was saved"
             )
-            raise OpenwaterError(
+            raise NonFiniteError(
                 f"The loss or the weights became non-finite in epoch {self.current_epoch + 1}, "
                 f"so training stopped. {kept}. Try a lower recipe.lr, or trainer.precision=32."
             )
@@ -168,6 +169,8 @@ class DetectionModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["progress"] = asdict(self.progress)
+        checkpoint["loss_scaling"] = self.gradients.state_dict()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.progress = Progress(**checkpoint["progress"])
+        self.stored_loss_scaling = checkpoint.get("loss_scaling", {})

@@ -15,6 +15,7 @@ from openwater.training.cpu_bf16 import fp32_forwards
 from openwater.training.temporary import replacing_forward
 
 Losses = dict[str, Tensor]
+DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class AnyStep(Protocol):
@@ -28,15 +29,16 @@ class AnyStep(Protocol):
 class Step:
     """The plain step. It reads nothing back from the device, and its shapes follow only the batch's."""
 
-    def __init__(self, detector: Detector, precision: str) -> None:
-        self.detector = detector
-        self.use_bf16 = precision == "bf16"
-        self.in_fp32 = fp32_forwards(detector) if self.use_bf16 and next(detector.parameters()).is_cpu else {}
+    def __init__(self, detector: Detector, precision: str, loss_scale: Tensor | None = None) -> None:
+        self.detector, self.dtype, self.loss_scale = detector, DTYPES[precision], loss_scale
+        self.is_mixed = precision != "fp32"
+        self.in_fp32 = fp32_forwards(detector) if self.is_mixed and next(detector.parameters()).is_cpu else {}
 
     def __call__(self, batch: Batch) -> Losses:
         with replacing_forward(self.in_fp32):
             losses = self.losses(batch)
-        (torch.stack(list(losses.values())).sum() * batch.images.shape[-4]).backward()
+        total = torch.stack(list(losses.values())).sum() * batch.images.shape[-4]
+        (total if self.loss_scale is None else total * self.loss_scale).backward()
         return {name: loss.detach() for name, loss in losses.items()}
 
     def losses(self, batch: Batch) -> Losses:
@@ -44,7 +46,7 @@ class Step:
 
     def outputs(self, images: Tensor) -> Any:
         # Only the network is autocast: geometry and losses stay in fp32. Cached casts break a capture.
-        with torch.autocast(images.device.type, torch.bfloat16, self.use_bf16, cache_enabled=False):
+        with torch.autocast(images.device.type, self.dtype, self.is_mixed, cache_enabled=False):
             return self.detector(as_input(images))
 
 

@@ -1,6 +1,7 @@
 """Several batches in one pass, with the batch-norm statistics, drop-path and loss of each batch alone."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,9 +11,10 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from openwater.boxes import Targets
 from openwater.data.batches import Batch
+from openwater.errors import OpenwaterError
 from openwater.models.detector import Detector
 from openwater.training.step import Losses, Step, padded
-from openwater.training.temporary import replacing_forward
+from openwater.training.temporary import leaving_no_trace, replacing_forward
 
 DROP_PATHS = ("StochasticDepth", "DropPath")  # torchvision's and timm's, which is slow to import
 
@@ -36,16 +38,29 @@ def is_per_batch(module: nn.Module) -> bool:
 
 
 class StackedStep(Step):
-    """Takes a stack of `count` batches and gives a loss for each. One batch takes the plain step.
+    """Takes a stack of `count` batches and gives a loss for each. One batch takes the plain step."""
 
-    `layers` names those that are per batch, in the order of their first use, with their uses in a pass.
-    """
+    def __init__(self, detector: Detector, precision: str, count: int, loss_scale: Tensor | None) -> None:
+        super().__init__(detector, precision, loss_scale)
+        self.count = count
+        self.norms: list[_Norm] = []
+        self.drop_paths: list[_DropPath] = []
 
-    def __init__(self, detector: Detector, precision: str, count: int, layers: Mapping[str, int]) -> None:
-        super().__init__(detector, precision)
-        modules = {detector.get_submodule(name): uses for name, uses in layers.items()}
-        self.norms = [_Norm(one, count, uses) for one, uses in modules.items() if isinstance(one, _BatchNorm)]
-        self.drop_paths = [_DropPath(one) for one in modules if not isinstance(one, _BatchNorm)]
+    def find_layers(self, batch: Batch) -> None:
+        """Notes the layers that are per batch, in the order of their first use, from a pass over one."""
+        names = {module: name for name, module in self.detector.named_modules() if is_per_batch(module)}
+        calls: list[nn.Module] = []
+        hooks = [module.register_forward_pre_hook(lambda layer, _: calls.append(layer)) for module in names]
+        with leaving_no_trace(self.detector), torch.no_grad():
+            self.outputs(batch.images)
+        for hook in hooks:
+            hook.remove()
+        uses = Counter(calls)
+        for layer in uses:
+            if uses[layer] > 1 and not is_ordinary_norm(layer):
+                raise OpenwaterError(f"{names[layer]} is used more than once in a pass")
+        self.norms = [_Norm(one, self.count, uses[one]) for one in uses if isinstance(one, _BatchNorm)]
+        self.drop_paths = [_DropPath(one) for one in uses if not isinstance(one, _BatchNorm)]
 
     def losses(self, batch: Batch) -> Losses:
         if batch.images.ndim == 4:

@@ -1,7 +1,6 @@
 """The step with its network put through `torch.compile`."""
 
 import importlib.util
-import logging
 import os
 import shutil
 from pathlib import Path
@@ -9,20 +8,11 @@ from pathlib import Path
 import torch
 
 from openwater.data.batches import Batch
-from openwater.files import cache_root
+from openwater.files import cache_folder
 from openwater.training.step import AnyStep, Losses
-from openwater.training.temporary import leaving_no_trace, replacing_forward
+from openwater.training.temporary import replacing_forward
 
-log = logging.getLogger(__name__)
-
-# On an H100, a prototype of YOLO11n took up to 150 s to compile, and then 0.25 ms less for each image.
-IMAGES_TO_REPAY = 600_000
 CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
-
-
-def repays(device: torch.device, images: int) -> bool:
-    """No CPU has been seen to gain from it."""
-    return device.type == "cuda" and images >= IMAGES_TO_REPAY
 
 
 def missing_tool(device: torch.device) -> str | None:
@@ -45,7 +35,7 @@ class CompiledStep:
         self.shape: torch.Size | None = None
         # torch sets this itself, to a temporary folder. Any other value is the user's.
         if Path(os.environ.get(CACHE_VARIABLE, "torchinductor_")).name.startswith("torchinductor_"):
-            os.environ[CACHE_VARIABLE] = str(cache_root() / "compiled")
+            os.environ[CACHE_VARIABLE] = str(cache_folder("compiled"))
         torch.compiler.reset()  # or a process that has trained eight models would stop compiling
         # Random numbers as the plain network draws them, so that drop-path drops the same images.
         self.parts = {
@@ -56,19 +46,5 @@ class CompiledStep:
     def __call__(self, batch: Batch) -> Losses:
         if self.shape is None and batch.images.ndim == self.dimensions:
             self.shape = batch.images.shape
-            if reason := missing_tool(batch.images.device) or self._failure(batch):
-                log.warning(f"The network trains uncompiled, because {reason}.")
-                self.parts = {}
         with replacing_forward(self.parts if batch.images.shape == self.shape else {}):
             return self.step(batch)
-
-    def _failure(self, batch: Batch) -> str | None:
-        """A trial step: the backward pass is compiled last, when batch norms have already been updated."""
-        log.info(f"Compiling the network into {os.environ[CACHE_VARIABLE]}. The first time takes minutes.")
-        try:
-            with leaving_no_trace(self.detector), replacing_forward(self.parts):
-                self.step(batch)
-        except torch._dynamo.exc.TorchDynamoException as error:
-            first_line = str(error).strip().partition("\n")[0]
-            return f"compiling failed: {first_line}"
-        return None
