@@ -187,9 +187,9 @@ class Tolerance:
                 self.noise[name] = max(_distance(values, jittered[name]), self.noise[name])
         if not (typical := self._typical_noise()) <= MOST_NOISE:
             raise OpenwaterError(f"rounding alone changes gradients by {typical:.0%}, too much to check them")
-        if name := self._worst(results, least_noise):
-            share = _distance(self.plain[name], results[name]) / max(self.sizes[name], TINY)
-            raise OpenwaterError(f"it changes {name} by {share:.0%}")
+        if worst := self._worst(results, least_noise):
+            share = _distance(self.plain[worst], results[worst]) / max(self.sizes[worst], TINY)
+            raise OpenwaterError(f"it changes {worst} by {share:.0%}")
 
     def _typical_noise(self) -> float:
         gradients = [name for name in self.plain if name.startswith(GRADIENT) and self.sizes[name]]
