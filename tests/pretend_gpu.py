@@ -63,11 +63,13 @@ def python(*arguments, capability="9.0", devices=1, patch="", env=None, cwd=None
 def _start_up(patch):
     """Python would carry on after an error in sitecustomize, and the test would then prove nothing."""
     return f"""
-import os, sys, traceback
+import ctypes, os, sys, traceback
 
 if "multiprocessing.resource_tracker" not in " ".join(sys.orig_argv):  # it has no use for torch
     try:
         exec(open({str(TOOL / "sitecustomize.py")!r}, encoding="utf-8").read())
+        # Torch calls through the tool's table of functions after Python has ended, so it must never be freed.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(fakecuda.S.table))
         exec({textwrap.dedent(patch)!r})
     except BaseException:
         traceback.print_exc()
