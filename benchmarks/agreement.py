@@ -15,7 +15,7 @@ from typing import Any
 from openwater import datasets
 from openwater.cli.main import main as openwater
 from openwater.evaluation.metrics import MIN_SCORE
-from openwater.experiments.result_file import PREDICTIONS, read_result
+from openwater.outputs import PREDICTIONS, read_result
 
 AGREEMENT = 0.1  # points of AP, either way
 INT8_LOSS = 1.5  # points of one class's AP

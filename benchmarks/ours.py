@@ -168,13 +168,13 @@ def loader(data: str, experiment: str = "yolo11n", compressed: bool = False) -> 
     import cv2
 
     from openwater.building import build
+    from openwater.config.composing import Configs, resolve_config
     from openwater.data.batches import TrainingBatches
-    from openwater.data.cache import bytes_to_build, cached
+    from openwater.data.cache import bytes_to_build, cache_frames
     from openwater.data.samples import DecodedSamples
     from openwater.datasets import folder
-    from openwater.experiments.configs import Configs, plain
 
-    settings = plain(Configs().compose("train", [f"experiment={experiment}"])[0])
+    settings = resolve_config(Configs().compose("train", [f"experiment={experiment}"])[0])
     split, size, working_size = folder(data).split("train"), settings["image_size"], settings["working_size"]
     source, cropper = DecodedSamples(split, size), None
     if working_size:
@@ -182,7 +182,9 @@ def loader(data: str, experiment: str = "yolo11n", compressed: bool = False) -> 
         source = DecodedSamples(split, crops.stored_side(working_size), packed=True)
         cropper = crops.for_split(split, working_size)
     os.environ["OPENWATER_CACHE"] = tempfile.mkdtemp(dir=".")  # an empty one, so that the budget decides
-    samples = cached(source, 2 * bytes_to_build(source) / 1e9 if compressed else settings["cache_budget_gb"])
+    samples = cache_frames(
+        source, 2 * bytes_to_build(source) / 1e9 if compressed else settings["cache_budget_gb"]
+    )
     batches = TrainingBatches(samples, build(settings["augmentation"]), size, 200, 0, cropper)
     cv2.setNumThreads(1)
     return rates(lambda: (batches.sample(*divmod(n, len(samples))) for n in range(LOADER_SAMPLES)))

@@ -10,11 +10,11 @@ from torch.utils._pytree import tree_leaves
 
 from benchmarks.timing import rates
 from openwater.building import build
+from openwater.config.composing import Configs, resolve_config
 from openwater.data.batches import Batch, TrainingBatches, collate
 from openwater.data.samples import DecodedSamples, Sample
 from openwater.datasets import folder
 from openwater.evaluation.profiling import measure_size
-from openwater.experiments.configs import Configs, plain
 from openwater.memory import keep_freed_memory
 from openwater.models.build import PARTS, build_detector
 from openwater.models.detector import Detector, channels_last
@@ -66,7 +66,7 @@ def time_case(
 
 
 def _settings(overrides: list[str]) -> dict[str, Any]:
-    return plain(Configs().compose("train", overrides)[0])
+    return resolve_config(Configs().compose("train", overrides)[0])
 
 
 def _detector(settings: dict[str, Any], classes: int, device: str) -> Detector:

@@ -10,7 +10,7 @@ from label_files import (
 )
 
 from openwater import datasets
-from openwater.data.checks import check_images
+from openwater.data.indexing.image_checks import check_images
 
 FORMATS = ("coco", "yolo", "voc")
 each_format = pytest.mark.parametrize("format", FORMATS)

@@ -9,8 +9,8 @@ import yaml
 from support import settings
 
 from openwater.boxes import Detections
-from openwater.experiments.identity import digest
-from openwater.experiments.results import record_scores, write_predictions, write_result
+from openwater.experiments.runs.identity import digest
+from openwater.experiments.runs.result import record_scores, write_predictions, write_result
 from openwater.files import write_file, write_json
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from openwater.cli.arguments import read_invocation
 from openwater.cli.main import main
+from openwater.config.composing import Configs, resolve_config
+from openwater.config.invocation import read_invocation
 from openwater.data.batches import collate
 from openwater.data.index import Frame, Split
 from openwater.data.samples import Sample
-from openwater.experiments.configs import Configs, plain
-from openwater.experiments.expansion import expand
-from openwater.experiments.jobs import JobMaker
+from openwater.experiments.runs.job import JobMaker
+from openwater.experiments.sweeps.expansion import expand
 from openwater.models.build import PARTS, build_detector
 
 # A run that takes about a second.
@@ -36,7 +36,7 @@ TINY = [
 
 @cache
 def settings(*overrides):
-    return plain(Configs().compose("train", overrides)[0])
+    return resolve_config(Configs().compose("train", overrides)[0])
 
 
 def detector(*overrides, num_classes=5):
@@ -118,6 +118,6 @@ def guide_files():
 
 
 def job(*overrides):
-    invocation = read_invocation("train", [*TINY, *overrides], [], multirun=False)
+    invocation = read_invocation("train", [*TINY, *overrides])
     ((config,),) = expand(invocation.configs, invocation.overrides, multirun=False).tables[0].configs.values()
     return JobMaker("test", runs_elsewhere=False)(config)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from openwater.cli.arguments import read_invocation
 from openwater.cli.main import COMMANDS
-from openwater.experiments.expansion import expand
+from openwater.config.invocation import read_invocation
+from openwater.experiments.sweeps.expansion import expand
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -28,9 +28,9 @@ def documented_commands():
 @pytest.mark.parametrize("line", documented_commands())
 def test_a_documented_command_composes(line):
     command, *words = shlex.split(line, comments=True)
-    invocation = read_invocation(command, [word for word in words if word != "-m"], [], "-m" in words)
+    invocation = read_invocation(command, [word for word in words if word != "-m"])
     if command == "train":
-        assert expand(invocation.configs, invocation.overrides, invocation.multirun).tables
+        assert expand(invocation.configs, invocation.overrides, "-m" in words).tables
     else:
         assert invocation.config()
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from support import job
 
-from openwater.experiments import run
+from openwater.experiments.runs import train_job
 from openwater.training.speed.choice import _Search
 from openwater.training.speed.trial import Examiner
 
@@ -22,8 +22,8 @@ def with_part(name):
 def step_request(*overrides, device="cpu"):
     """Of a job on the CPU, whatever `device` it then names."""
     small = job(*SMALL, *overrides)
-    data = run._data(small, torch.device("cpu"))
-    request = run._step_request(small, run.initial_detector(small)[0], data, torch.device("cpu"))
+    data = train_job._data(small, torch.device("cpu"))
+    request = train_job._step_request(small, train_job.initial_detector(small)[0], data, torch.device("cpu"))
     return replace(request, device=torch.device(device))
 
 

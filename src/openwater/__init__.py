@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from openwater.own_modules import OwnModuleFinder
 
 if TYPE_CHECKING:
-    from openwater.experiments.report.runs import read_runs
+    from openwater.experiments.runs.stored import read_runs
     from openwater.inference.loading import load
 
 __all__ = ["load", "read_runs"]
@@ -23,7 +23,7 @@ os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 # Here, because a spawned process imports this package just before it unpickles the user's parts.
 sys.meta_path.append(OwnModuleFinder)
 
-_MODULES = {"load": "openwater.inference.loading", "read_runs": "openwater.experiments.report.runs"}
+_MODULES = {"load": "openwater.inference.loading", "read_runs": "openwater.experiments.runs.stored"}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from openwater.data import tpdnv as reconstruction
+from openwater.data.formats.given_paths import existing_path
+from openwater.data.generated import tpdnv as reconstruction
+from openwater.data.generated.synthetic import Scenes
 from openwater.data.index import Dataset
-from openwater.data.preparation import finished, with_backgrounds, with_holdout, with_validation
-from openwater.data.reading import locate_root, read_folder
-from openwater.data.settings import existing_path
-from openwater.data.synthetic import Scenes
+from openwater.data.indexing.preparation import finished, with_backgrounds, with_holdout, with_validation
+from openwater.data.indexing.reading import locate_root, read_folder
 from openwater.errors import check_count, check_number
 
 

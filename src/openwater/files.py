@@ -1,4 +1,4 @@
-"""Writing files so that a crash or a full disk never leaves half of one."""
+"""Reading and writing files, so that a crash or a full disk never leaves half of one."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import yaml
 from platformdirs import user_cache_path
 
 from openwater.errors import OpenwaterError
@@ -65,3 +66,31 @@ def cache_folder(kind: str) -> Path:
     OPENWATER_CACHE may be a folder where the user has a `kind` of their own, so ours lies inside that.
     """
     return cache_root() / kind / OWN_CACHE_FOLDER
+
+
+class _RefusesRepeatedKeys(yaml.composer.Composer):
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        mapping = super().compose_mapping_node(anchor)
+        seen: dict[str, yaml.Node] = {}
+        for key, value in mapping.value:
+            if isinstance(key, yaml.ScalarNode):
+                first = seen.setdefault(key.value, value)
+                if first is not value and yaml.serialize(first) != yaml.serialize(value):
+                    raise yaml.MarkedYAMLError(
+                        problem=f"{key.value} is given twice, the second time on line "
+                        f"{key.start_mark.line + 1}. Keep one."
+                    )
+        return mapping
+
+
+class _Loader(_RefusesRepeatedKeys, yaml.SafeLoader):
+    pass
+
+
+class _TextLoader(_RefusesRepeatedKeys, yaml.BaseLoader):
+    pass
+
+
+def parse_yaml(content: str | bytes, *, as_text: bool = False) -> Any:
+    """With `as_text` every scalar stays text, so `no` and `1.10` are kept as written. Raises YAMLError."""
+    return yaml.load(content, _TextLoader if as_text else _Loader)

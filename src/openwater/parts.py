@@ -28,8 +28,15 @@ from openwater.models.blocks.snake import SnakeConv
 from openwater.models.blocks.split import CSP, Bottleneck, C2f, C3k2
 from openwater.models.blocks.sppf import DBSPPF, LSKA, SPPF
 from openwater.models.blocks.yoloow import SPPC, ThreeScaleJunction
-from openwater.models.families import ChainFamily, CIBFamily, CSPFamily, GELANFamily, RepFamily
-from openwater.models.family import C2fFamily, C3k2Family
+from openwater.models.family import (
+    C2fFamily,
+    C3k2Family,
+    ChainFamily,
+    CIBFamily,
+    CSPFamily,
+    GELANFamily,
+    RepFamily,
+)
 from openwater.models.heads.anchored import AnchoredHead
 from openwater.models.heads.dual import DualYoloHead
 from openwater.models.heads.rcnn import RCNNHead

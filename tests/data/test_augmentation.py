@@ -8,12 +8,12 @@ from support import frame, settings, split
 
 from openwater.boxes import Detections
 from openwater.building import build
-from openwater.data.augmentation import Augmentation, scale_hsv
+from openwater.data.augment.mosaic import compose, mosaic_corners
+from openwater.data.augment.multiplication import PasteCopies, SmallObjectMultiplication
+from openwater.data.augment.pipeline import Augmentation, scale_hsv
 from openwater.data.batches import TrainingBatches, collate
 from openwater.data.images import GREY, fit
 from openwater.data.letterbox import Placement, letterbox, padded_size, restore
-from openwater.data.mosaic import compose, mosaic_corners
-from openwater.data.multiplication import PasteCopies, SmallObjectMultiplication
 from openwater.data.samples import IGNORE, Sample
 from openwater.errors import OpenwaterError
 

@@ -9,7 +9,7 @@ from support import frame, split
 
 from openwater.cli.main import main
 from openwater.data import cache, samples
-from openwater.data.multiplication import PasteCopies
+from openwater.data.augment.multiplication import PasteCopies
 from openwater.data.samples import IGNORE, DecodedSamples
 from openwater.errors import OpenwaterError
 

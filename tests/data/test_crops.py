@@ -10,9 +10,9 @@ from PIL import Image
 from support import frame, split
 
 from openwater.data import cache
-from openwater.data.augmentation import Augmentation
+from openwater.data.augment.crops import Crops
+from openwater.data.augment.pipeline import Augmentation
 from openwater.data.batches import TrainingBatches
-from openwater.data.crops import Crops
 from openwater.data.images import GREY
 from openwater.data.packing import PackedImage
 from openwater.data.samples import IGNORE, DecodedSamples

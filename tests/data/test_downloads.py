@@ -15,7 +15,7 @@ from label_files import (
 )
 
 from openwater import datasets
-from openwater.data.checks import check_images
+from openwater.data.indexing.image_checks import check_images
 
 
 def test_seadronessee_download(tmp_path):

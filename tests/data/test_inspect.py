@@ -8,7 +8,7 @@ import pytest
 from label_files import SCENE, edit, label_file, save, snapshot, write
 
 from openwater.cli.main import main
-from openwater.evaluation.inspection.reach import Objects, advice, choices, unreachable
+from openwater.inspection.reach import Objects, advice, choices, unreachable
 
 
 class Page(HTMLParser):

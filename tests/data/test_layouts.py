@@ -26,7 +26,7 @@ from label_files import (
 )
 
 from openwater import datasets
-from openwater.data.checks import check_images
+from openwater.data.indexing.image_checks import check_images
 from openwater.errors import OpenwaterError
 
 FORMATS = ("coco", "yolo", "voc")

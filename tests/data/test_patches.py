@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from openwater.data.multiplication import PasteCopies
+from openwater.data.augment.multiplication import PasteCopies
 from openwater.data.samples import Sample
 
 SHORE = 200  # land lies to the right of this column

@@ -15,8 +15,8 @@ from PIL import Image
 from support import frame, split
 
 from openwater.data import cache
-from openwater.data.checks import image_problems
 from openwater.data.images import page_count, read_header, read_image, read_preview
+from openwater.data.indexing.image_checks import image_problems
 from openwater.data.samples import DecodedSamples
 from openwater.errors import OpenwaterError
 

@@ -9,7 +9,7 @@ import pytest
 from label_files import SCENE, coco_labels, edit_json, label_file, noise, save, scene_of, write, write_image
 
 from openwater import datasets
-from openwater.data import similarity
+from openwater.data.indexing import similarity
 from openwater.errors import OpenwaterError
 
 BOAT = [("boat", 1, 2, 30, 40)]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from openwater import datasets
-from openwater.data.generated import generated_folder
+from openwater.data.generated.cached_folder import generated_folder
 from openwater.data.images import read_image
 from openwater.errors import OpenwaterError
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from support import TINY, train
 
-from openwater.cli.arguments import read_invocation
 from openwater.cli.main import COMMANDS, main
-from openwater.experiments.configs import Configs
-from openwater.experiments.expansion import expand
+from openwater.config.composing import Configs
+from openwater.config.invocation import read_invocation
+from openwater.experiments.sweeps.expansion import expand
 
 ROOT = Path(__file__).parents[2]
 
@@ -58,7 +58,7 @@ def test_a_mistake_gets_one_short_message(arguments, message, tmp_path, monkeypa
     "path", ["/a b/c", "/a,b", "/données", "x(1)", "[a] b", "it's", "C:\\data\\", "${x}", "a=b", "12"]
 )
 def test_a_path_arrives_as_typed(path):
-    invocation = read_invocation("train", [f"data.root={path}", f"output={path}"], [], multirun=True)
+    invocation = read_invocation("train", [f"data.root={path}", f"output={path}"])
     (table,) = expand(invocation.configs, invocation.overrides, multirun=True).tables
     ((job,),) = table.configs.values()
     assert job.settings["data"]["root"] == job.settings["output"] == path

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from support import job, outcome, run_folders, train, trained
 
-from openwater.experiments import code, jobs
-from openwater.experiments.folders import RunFolder
-from openwater.experiments.identity import canonical
+from openwater.experiments.runs import job as job_module
+from openwater.experiments.runs import own_code
+from openwater.experiments.runs.folder import RunFolder
+from openwater.experiments.runs.identity import canonical
 
 NECK = """
 from own_layers import scaled
@@ -87,11 +88,11 @@ def test_a_run_keeps_a_copy_of_the_users_parts(own_part):
 
 
 def test_only_the_code_that_a_run_uses_is_watched():
-    plain, mfef = (set(code.our_code(job(model).settings)) for model in ("model=yolo11n", "model=mfef"))
+    plain, mfef = (set(own_code.our_code(job(model).settings)) for model in ("model=yolo11n", "model=mfef"))
     assert {
         "openwater.models.blocks.psa",
         "openwater.models.losses.assigner",
-        "openwater.data.mosaic",
+        "openwater.data.augment.mosaic",
     } < plain
     assert "openwater.models.blocks.odconv" in mfef - plain
 
@@ -102,12 +103,12 @@ def test_a_change_in_our_code_asks_whether_to_reuse_or_retrain(tmp_path, capsys)
     def age():
         record = json.loads((folder / "run.json").read_bytes())
         record.pop("accepted_code", None)
-        record["code"]["openwater.data.mosaic"] = "earlier"
+        record["code"]["openwater.data.augment.mosaic"] = "earlier"
         (folder / "run.json").write_text(json.dumps(record))
 
     age()
     assert train(tmp_path) == 1
-    assert "Changed: openwater.data.mosaic. Add changed_code=reuse" in capsys.readouterr().err
+    assert "Changed: openwater.data.augment.mosaic. Add changed_code=reuse" in capsys.readouterr().err
     assert train(tmp_path, "changed_code=reuse") == train(tmp_path) == 0
     assert "epoch 1/1" not in capsys.readouterr().out
 
@@ -134,7 +135,7 @@ def test_a_run_keeps_its_id_on_another_card(
     tmp_path, monkeypatch, asked, first, second, state, is_same, trains_in
 ):
     def job_on(card, *overrides):
-        monkeypatch.setattr(jobs, "choose_precision", lambda *_: card)
+        monkeypatch.setattr(job_module, "choose_precision", lambda *_: card)
         return job(f"output={tmp_path}", "trainer.precision=auto", *overrides)
 
     begun = job_on(first, f"trainer.precision={'32' if asked == '32' else 'auto'}")

@@ -16,13 +16,14 @@ import openwater
 from openwater import datasets
 from openwater.building import locate
 from openwater.cli.main import main
-from openwater.data import cache, similarity
+from openwater.config.composing import Configs
+from openwater.data import cache
+from openwater.data.indexing import similarity
 from openwater.data.samples import DecodedSamples
 from openwater.errors import OpenwaterError, holds_password
-from openwater.experiments.code import users_files
-from openwater.experiments.configs import Configs
 from openwater.experiments.report.page import Page
-from openwater.experiments.tables import load_tables
+from openwater.experiments.runs.own_code import users_files
+from openwater.experiments.sweeps.tables import load_tables
 from openwater.files import cache_folder, write_file
 from openwater.own_modules import own_modules_in
 

@@ -14,6 +14,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
+from openwater.experiments.runs.stored import find_runs
 from PIL import Image
 from scipy import stats
 from staged_runs import settings_id, stage_evaluation, stage_manifest, stage_run
@@ -22,12 +23,11 @@ from support import frame, result, run_folders, split, train
 from openwater import datasets
 from openwater.cli.main import main
 from openwater.data.index import Dataset
-from openwater.experiments.report import analyses, examples
+from openwater.experiments.report import analyses, gallery_examples
 from openwater.experiments.report.comparisons import compare
 from openwater.experiments.report.measures import ACCURACY
-from openwater.experiments.report.runs import find_runs
-from openwater.experiments.results import write_result
-from openwater.experiments.tables import Row, Table
+from openwater.experiments.runs.result import write_result
+from openwater.experiments.sweeps.tables import Row, Table
 from openwater.files import write_json
 
 ROWS = {"_base": ("experiment=yolo11n",), "+ <script>$\\x{$ 海": ("experiment=mfef_a",)}
@@ -150,9 +150,11 @@ def test_a_close_up_shows_a_tiny_miss_and_its_frame_is_decoded_once(tmp_path):
 
     findings = find_runs(tmp_path)
     (ranking,) = compare(findings, ACCURACY["AP"])
-    gallery = examples.choose_examples(ranking, analyses.analyse_runs(findings.runs, tmp_path / ".cache"), 5)
-    with mock.patch.object(examples, "read_image", wraps=examples.read_image) as decode:
-        pixels, problems = examples.cut_out([gallery, gallery])
+    gallery = gallery_examples.choose_examples(
+        ranking, analyses.analyse_runs(findings.runs, tmp_path / ".cache"), 5
+    )
+    with mock.patch.object(gallery_examples, "read_image", wraps=gallery_examples.read_image) as decode:
+        pixels, problems = gallery_examples.cut_out([gallery, gallery])
     assert (decode.call_count, problems, gallery.alarms) == (1, [], [])
     (miss,) = gallery.misses
     close_up = pixels[miss.window][..., 0]

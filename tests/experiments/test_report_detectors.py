@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import pytest
 from experiments.test_report_tables import BASE, OTHER, comparisons, full_size_entry, paper_table
+from openwater.experiments.runs.stored import read_runs
 from staged_runs import settings_id, shaken, stage_manifest, stage_run
 from support import result
 
 from openwater import datasets
 from openwater.experiments.report.comparability import departures
+from openwater.experiments.report.comparison_tables import results_sheet
 from openwater.experiments.report.published import published_sheet
-from openwater.experiments.report.runs import read_runs
-from openwater.experiments.report.sheets import results_sheet
-from openwater.experiments.results import record_scores, write_predictions, write_result
-from openwater.experiments.tables import Row, Table
+from openwater.experiments.runs.result import record_scores, write_predictions, write_result
+from openwater.experiments.sweeps.tables import Row, Table
 
 
 def texts(sheet):

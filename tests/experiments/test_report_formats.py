@@ -9,8 +9,7 @@ from dataclasses import replace
 import pytest
 from markdown_it import MarkdownIt
 
-from openwater.experiments.report.formats import to_csv, to_latex, to_markdown
-from openwater.experiments.report.sheet import Cell, Column, Sheet
+from openwater.experiments.report.table_formats import Cell, Column, Sheet, to_csv, to_latex, to_markdown
 
 NAMES = [
     "+ DySample",

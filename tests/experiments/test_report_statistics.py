@@ -12,11 +12,11 @@ from staged_runs import shaken
 from support import frame, split
 
 from openwater.boxes import Detections
-from openwater.evaluation.analysis_breakdown import CONDITIONS, map50_by_band, precision_at_recalls
-from openwater.evaluation.analysis_matches import confusion_matrix, list_objects, match_split
+from openwater.evaluation.breakdowns import CONDITIONS, map50_by_band, precision_at_recalls
+from openwater.evaluation.matches import confusion_matrix, list_objects, match_split
 from openwater.evaluation.metrics import score
 from openwater.evaluation.predictions import to_records
-from openwater.experiments.report.noise import difference, spread
+from openwater.experiments.report.significance import difference, spread
 
 
 @pytest.mark.parametrize("seeds", [(2, 2), (3, 3), (2, 5), (10, 4)])

@@ -8,23 +8,23 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from openwater.experiments.runs.stored import Run, find_runs, read_runs
 from staged_runs import settings_id, stage_evaluation, stage_manifest, stage_run
 from support import result, settings
 
 from openwater import datasets
+from openwater.config.composing import Configs
 from openwater.errors import OpenwaterError
-from openwater.experiments.configs import Configs
+from openwater.experiments.report.ablation_columns import switches
 from openwater.experiments.report.comparability import departures
+from openwater.experiments.report.comparison_tables import differences_sheet, results_sheet
 from openwater.experiments.report.comparisons import Comparison, Entry, compare
-from openwater.experiments.report.formats import to_latex, to_markdown
 from openwater.experiments.report.measures import ACCURACY
 from openwater.experiments.report.outcomes import read_outcomes
 from openwater.experiments.report.published import published_sheet
-from openwater.experiments.report.runs import Run, find_runs, read_runs
-from openwater.experiments.report.sheets import differences_sheet, results_sheet
-from openwater.experiments.report.switches import switches
-from openwater.experiments.results import write_result
-from openwater.experiments.tables import Row, Table, load_tables
+from openwater.experiments.report.table_formats import to_latex, to_markdown
+from openwater.experiments.runs.result import write_result
+from openwater.experiments.sweeps.tables import Row, Table, load_tables
 from openwater.files import write_json
 
 BASE, OTHER = ("experiment=yolo11n",), ("experiment=mfef_a",)
@@ -201,7 +201,7 @@ def test_read_runs_refuses_a_folder_without_runs(tmp_path):
 
 
 def test_read_runs_needs_no_torch():
-    code = "import sys, openwater.experiments.report.runs; print({'torch', 'lightning'} & set(sys.modules))"
+    code = "import sys, openwater; openwater.read_runs; print({'torch', 'lightning'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -3,7 +3,7 @@
 import pytest
 from support import outcome, run_folders, train
 
-from openwater.experiments import launch
+from openwater.experiments.sweeps import launch
 from openwater.training import datamodule
 
 CROPS = ["recipe=highres", "working_size=256", "views.tile=160"]

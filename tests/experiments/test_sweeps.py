@@ -11,11 +11,11 @@ from support import TINY, guide_files, result, run_folders, train
 
 from openwater import hardware, read_runs
 from openwater.cli.main import main
-from openwater.experiments.configs import Configs
-from openwater.experiments.expansion import expand
-from openwater.experiments.folders import RunFolder
-from openwater.experiments.launch import gpus_for
-from openwater.experiments.run import run_job
+from openwater.config.composing import Configs
+from openwater.experiments.runs.folder import RunFolder
+from openwater.experiments.runs.train_job import run_job
+from openwater.experiments.sweeps.expansion import expand
+from openwater.experiments.sweeps.launch import gpus_for
 
 ROOT = Path(__file__).parents[2]
 FRAGILE = """
@@ -234,7 +234,7 @@ def test_the_comparison_tables_are_filled(with_test_split, tmp_path, monkeypatch
             run_job(job)
             (RunFolder.of(job).path / "last.ckpt").unlink()
 
-    monkeypatch.setattr("openwater.experiments.sweep.run_locally", in_this_process)
+    monkeypatch.setattr("openwater.experiments.sweeps.sweep.run_locally", in_this_process)
     tables = {"mfef_table6": (11, "val"), "mfef_table7": (11, "test"), "dflm_table9": (8, "val")}
     runs = tmp_path / "runs"
     small = ["epochs=1", "batch_size=2", "image_size=64", "backbone.pretrained=false", "logger=none"]

@@ -7,7 +7,7 @@ from support import random_batch
 from torch import nn
 
 from openwater.training.speed.capture import CapturedStep, Recorder
-from openwater.training.step import padded
+from openwater.training.step import pad_targets
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +58,9 @@ def test_graphs_number_the_sum_of_the_target_sizes_not_their_product():
     step, batch = CapturedStep(Idle(), Recorder()), batch._replace(images=images.cuda(), targets=targets)
     for slots in (16, 64, 256, 1024):
         for footprint in (4**9, 4**10, 4**11, 4**12):
-            assert step(batch._replace(targets=padded(batch.targets, slots, footprint)))["slots"] >= slots
+            assert (
+                step(batch._replace(targets=pad_targets(batch.targets, slots, footprint)))["slots"] >= slots
+            )
     assert len(step.recordings) == 7
     assert step(batch)["slots"] == 16
 

@@ -17,7 +17,7 @@ SCRIPT = """
     import json, sys
     import torch
     from openwater.cli.main import main
-    from openwater.evaluation.network import Network
+    from openwater.models.deployed import Network
 
     def watch(module, inputs):
         if isinstance(module, Network) and inputs[0].device.type == "cuda":

@@ -16,14 +16,14 @@ from support import detector, disturbed, result, settings
 from torch.nn.functional import interpolate
 
 import openwater
+from openwater.config.composing import Configs
 from openwater.data.framing import Framing
 from openwater.data.letterbox import as_input
 from openwater.data.views import Views
 from openwater.errors import OpenwaterError
-from openwater.experiments.configs import Configs
-from openwater.inference import openvino_export
+from openwater.inference.export import openvino_export
+from openwater.inference.export.verification import verify
 from openwater.inference.runtimes import open_runtime
-from openwater.inference.verification import verify
 from openwater.inference.weights import ModelCard, save_weights
 from openwater.models.build import PARTS
 from openwater.models.necks.csfcn import TOKEN_ROWS, pool_as_product, pool_to_rows

@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 
 import openwater
 from openwater.errors import OpenwaterError
-from openwater.inference.prefetch import ahead
+from openwater.inference.prefetch import prefetch_map
 from openwater.inference.weights import read_card, save_weights
 
 
@@ -97,7 +97,7 @@ def test_a_video_can_be_left_early(weights, tmp_path):
 
 def test_working_ahead_takes_only_a_few_items():
     items = iter(range(1000))
-    results = ahead(str, items, threads=2)
+    results = prefetch_map(str, items, threads=2)
     assert [next(results), next(results)] == ["0", "1"]
     assert next(items) <= 4
 

@@ -10,8 +10,8 @@ from inference.spots import command
 from rich.console import Console
 from support import result
 
+from openwater import console
 from openwater.data.images import read_image
-from openwater.inference import progress
 from openwater.inference.prediction import Prediction
 from openwater.inference.recording import RecordList
 from openwater.inference.sources import Picture
@@ -124,7 +124,7 @@ def test_a_source_that_is_not_there(weights, tmp_path, monkeypatch, capsys, sour
 
 
 def test_a_terminal_gets_a_progress_bar(weights, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "console", Console(force_terminal=True, force_interactive=True, width=100))
+    monkeypatch.setattr(console, "console", Console(force_terminal=True, force_interactive=True, width=100))
     video = spots.write_video(tmp_path / "[red]a.avi", moving(3))
     assert command("predict", weights=weights, source=video, output=tmp_path / "out") == 0
     printed = capsys.readouterr().out

@@ -20,7 +20,7 @@ from inference.spots import command
 from PIL import Image
 from support import result
 
-from openwater.experiments import predict
+from openwater.api import predict
 from openwater.inference.recording import RecordList
 
 PICTURES = 3 + 3 + 60 + 60
@@ -29,7 +29,7 @@ PICTURES = 3 + 3 + 60 + 60
 WAITING_COMMAND = """
 import sys, time
 from openwater.cli.main import main
-from openwater.experiments import predict
+from openwater.api import predict
 
 def record_then_wait(job, prediction, record=predict._Job._record):
     record(job, prediction)

@@ -12,8 +12,8 @@ from datetime import UTC, datetime
 import pytest
 from inference.footage import FPS, H264, encode, number_of
 
-from openwater.inference import feeds, video
 from openwater.inference.sources import find_sources
+from openwater.inference.video import feeds, reader
 
 SLICES, PARAMETER_SETS = (1, 5), (7, 8)  # kinds of H.264 unit
 
@@ -74,7 +74,7 @@ def drone(tmp_path):
 def watch(drone, last=130):
     """What each frame shows and when it is said to have arrived, with none dropped for being stale."""
     seen = []
-    with closing(video.Video(drone.source)) as stream:
+    with closing(reader.Video(drone.source)) as stream:
         assert stream.is_live
         for arrival in stream.grab_live():
             seen.append((number_of(stream.convert()), arrival))
@@ -104,7 +104,7 @@ def stall(drone, seconds):
 
 
 def test_a_stall_ends_at_the_first_timeout_and_flushes_no_old_frame(drone, monkeypatch):
-    monkeypatch.setattr(video, "TIMEOUT", 3)
+    monkeypatch.setattr(reader, "TIMEOUT", 3)
     stalled = stall(drone, 60)
     seen = watch(drone)
     assert 60 < len(seen) <= 80
@@ -118,8 +118,8 @@ def test_frames_held_through_a_short_stall_keep_their_time(drone):
 
 
 def test_a_stalled_stream_is_opened_again(drone, monkeypatch):
-    monkeypatch.setattr(video, "TIMEOUT", 3)
+    monkeypatch.setattr(reader, "TIMEOUT", 3)
     stalled = stall(drone, 60)
-    with closing(feeds.live(video.Video(drone.source), None, 0)) as pictures:
+    with closing(feeds.live(reader.Video(drone.source), None, 0)) as pictures:
         next(picture for picture in pictures if stalled and picture.time > stalled[0])
     assert drone.connections == 2

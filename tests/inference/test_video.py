@@ -14,8 +14,8 @@ from inference.spots import command
 from support import result
 
 from openwater.inference.sources import Unsearched, find_sources
-from openwater.inference.timeline import Declared, Packet, Timeline
-from openwater.inference.video import Video
+from openwater.inference.video.reader import Video
+from openwater.inference.video.timeline import Declared, Packet, Timeline
 
 CONTAINERS = ["mp4", "mov", "mkv", "ts"]
 STREAMABLE = {"mp4": "-movflags faststart", "mov": "-movflags faststart"}  # the index survives a cut

@@ -15,7 +15,7 @@ from openwater.boxes import Detections, area, iou
 from openwater.data.letterbox import Placement
 from openwater.data.views import Views
 from openwater.errors import OpenwaterError
-from openwater.inference.merging import Seen, merged
+from openwater.inference.merging import Seen, merge_views
 from openwater.inference.weights import read_card
 
 FRAME = (1000, 600)
@@ -55,7 +55,7 @@ def test_objects_on_seams_are_neither_doubled_nor_split(views):
     random = np.random.default_rng(0)
     for _ in range(15):
         boxes = scattered(random, 25, largest=550)
-        found = merged(seen_by_an_oracle(boxes, views, random), 300)
+        found = merge_views(seen_by_an_oracle(boxes, views, random), 300)
         assert len(found.boxes) == len(boxes)
         assert iou(boxes[:, None], found.boxes).amax(1).min() > 0.99
         assert found.scores.min() >= 0.6
@@ -83,23 +83,23 @@ def seen(rows, region=(0, 0, 200, 100), pass_number=0):
 def test_passes_are_averaged_and_one_that_misses_an_object_halves_its_score():
     first = seen([[10, 10, 30, 30, 0.9, 0], [60, 10, 80, 30, 0.8, 0]])
     second = seen([[14, 10, 34, 30, 0.3, 0], [60, 10, 80, 30, 0.2, 1]], pass_number=1)
-    boxes, scores, labels = merged([first, second], 300)
+    boxes, scores, labels = merge_views([first, second], 300)
     np.testing.assert_allclose(boxes, [[11, 10, 31, 30], [60, 10, 80, 30], [60, 10, 80, 30]], rtol=1e-6)
     assert (scores.tolist(), labels.tolist()) == (pytest.approx([0.6, 0.4, 0.1]), [0, 0, 1])
-    assert len(merged([first, second], 2).boxes) == 2
+    assert len(merge_views([first, second], 2).boxes) == 2
 
 
 def test_the_end_of_a_boat_mistaken_for_a_swimmer_at_a_seam_is_dropped():
     left = seen([[110, 40, 120, 60, 0.9, 0]], (0, 0, 120, 100))
     right = seen([[110, 30, 180, 70, 0.7, 1]], (80, 0, 200, 100))
-    assert merged([left, right], 300).labels.tolist() == [1]
+    assert merge_views([left, right], 300).labels.tolist() == [1]
 
 
 def test_views_that_find_nothing_give_nothing():
     empty = [
         seen([], region, number) for region in ((0, 0, 120, 100), (80, 0, 200, 100)) for number in (0, 1)
     ]
-    assert merged(empty, 300).boxes.shape == (0, 4)
+    assert merge_views(empty, 300).boxes.shape == (0, 4)
 
 
 @pytest.mark.parametrize(

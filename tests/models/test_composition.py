@@ -9,8 +9,8 @@ from support import detector, disturbed, random_batch
 from torchvision.transforms.functional import normalize
 
 from openwater.boxes import Targets
+from openwater.config.composing import Configs
 from openwater.errors import OpenwaterError
-from openwater.experiments.configs import Configs
 from openwater.models.build import PARTS
 from openwater.models.detector import fuse
 from openwater.parts import RCNNHead, RTDetrHead

@@ -16,7 +16,7 @@ from torchvision.ops.poolers import LevelMapper
 from openwater import parts
 from openwater.errors import OpenwaterError
 from openwater.evaluation.profiling import count_parameters, measure_size, size_of_parts
-from openwater.inference.weights import vetted
+from openwater.inference.weights import check_trusted_targets
 from openwater.models.build import PARTS, build_detector
 from openwater.models.heads.rcnn import pool_regions
 from openwater.models.heads.shared import box_map
@@ -59,7 +59,7 @@ def test_a_profile_counts_the_second_stage_of_every_proposal():
 
 def test_stored_weights_keep_what_pretraining_froze():
     keys = "model=tood", "backbone.name=resnet10t", "model.width=0.125"
-    model = build_detector(vetted({part: settings(*keys)[part] for part in PARTS}, ()), 5)
+    model = build_detector(check_trusted_targets({part: settings(*keys)[part] for part in PARTS}, ()), 5)
     assert not model.backbone.body.bn1.training
     before = {name: tensor.clone() for name, tensor in model.backbone.state_dict().items()}
     Step(model.train(), "fp32")(random_batch())

@@ -5,8 +5,8 @@ import pytest
 import yolo_family_sizes
 from support import detector
 
+from openwater.config.composing import Configs
 from openwater.evaluation.profiling import measure_size
-from openwater.experiments.configs import Configs
 
 DECODER_CONSTANTS = 16
 SIZES = {  # unfused parameters, fused parameters, true GFLOPs

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from openwater.experiments.configs import Configs
+from openwater.config.composing import Configs
 from openwater.training.step import Step
 
 aten = torch.ops.aten

@@ -9,7 +9,7 @@ import torch
 from support import job
 
 from openwater.building import build
-from openwater.data.augmentation import Augmentation
+from openwater.data.augment.pipeline import Augmentation
 from openwater.data.batches import EvaluationBatches, TrainingBatches
 from openwater.training.datamodule import DetectionData
 

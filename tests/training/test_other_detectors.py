@@ -18,10 +18,10 @@ from openwater.data.images import read_image
 from openwater.data.letterbox import as_input
 from openwater.data.samples import Sample
 from openwater.evaluation.coco import coco_metrics
-from openwater.evaluation.network import Network
 from openwater.inference.runtimes import open_runtime
 from openwater.inference.weights import ModelCard, save_weights
 from openwater.models.build import PARTS
+from openwater.models.deployed import Network
 from openwater.models.detector import begin_epoch, fuse
 from openwater.training.module import DetectionModule
 from openwater.training.step import Step

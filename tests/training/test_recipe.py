@@ -13,7 +13,7 @@ from openwater.building import build
 from openwater.data.batches import TrainingBatches
 from openwater.data.samples import DecodedSamples
 from openwater.errors import OpenwaterError
-from openwater.experiments.identity import canonical
+from openwater.experiments.runs.identity import canonical
 
 # Seven images: batches of 2, 2, 2 and 1. The warm-up ends in the second epoch, and mosaic with it.
 RECIPE = (

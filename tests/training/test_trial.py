@@ -10,7 +10,7 @@ from openwater.training.speed.choice import _Search
 from openwater.training.speed.plan import StepPlan
 from openwater.training.speed.trial import Trial
 from openwater.training.step import Step
-from openwater.training.temporary import leaving_no_trace
+from openwater.training.temporary_changes import leaving_no_trace
 
 STACKED = StepPlan("bf16", batches_at_once=2)
 

@@ -6,8 +6,8 @@ from support import detector, outcome, trained
 from training import test_other_detectors as checks
 from yolo_family_sizes import SIZES
 
-from openwater.evaluation.network import Network
 from openwater.inference.runtimes import open_runtime
+from openwater.models.deployed import Network
 
 pytestmark = pytest.mark.slow
 

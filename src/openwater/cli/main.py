@@ -83,14 +83,12 @@ def _run(command: str, arguments: Sequence[str]) -> None:
 
     from omegaconf import OmegaConf  # only now, so that --help is instant
 
-    from openwater.cli.arguments import read_invocation
+    from openwater.config.composing import repeated_keys
+    from openwater.config.invocation import read_invocation
     from openwater.console import show_messages
-    from openwater.experiments.configs import plain, repeated_keys
 
     show_messages()
-    invocation = read_invocation(
-        command, options.overrides, options.config_dir, getattr(options, "multirun", False)
-    )
+    invocation = read_invocation(command, options.overrides, options.config_dir)
     if options.cfg:
         print(without_credentials(OmegaConf.to_yaml(invocation.config())))
         return
@@ -98,4 +96,4 @@ def _run(command: str, arguments: Sequence[str]) -> None:
         # As in Hydra, so that a script's own settings can be overridden by its caller's.
         log.warning(f"{key} is given {len(overrides)} times, and only the last counts.")
     with own_modules_in(invocation.configs.module_folders):  # `train` composes a config for each job
-        module.run(invocation if command == "train" else plain(invocation.config()))
+        module.run(invocation if command == "train" else invocation.config())

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from openwater.boxes import Targets
-from openwater.data.augmentation import Augmentation
-from openwater.data.crops import Cropper
+from openwater.data.augment.crops import Cropper
+from openwater.data.augment.pipeline import Augmentation
 from openwater.data.framing import Framing
 from openwater.data.images import fitted_size, read_image
 from openwater.data.index import Split
 from openwater.data.letterbox import padded_size
 from openwater.data.samples import IGNORE, Sample, Samples
-from openwater.data.views import Inputs, Size, View, Views, gathered, inputs_at_once
+from openwater.data.views import Inputs, Size, View, Views, batch_views, inputs_at_once
 
 
 class Batch(NamedTuple):
@@ -115,7 +115,7 @@ class EvaluationBatches:
         """A batch's inputs, each made when it is asked for."""
         one_by_one = self.framing.fixed or position >= self.ordinary
         views = {index: self._views(index) for index in self.groups[position]}
-        return gathered(views, 1 if one_by_one else None)
+        return batch_views(views, 1 if one_by_one else None)
 
     def _views(self, index: int) -> Iterable[View]:
         if index in self.originals:

@@ -82,7 +82,7 @@ class Entry:
         self.table.with_suffix(".pixels").unlink()
 
 
-def cached(source: DecodedSamples, budget_gb: float) -> Samples:
+def cache_frames(source: DecodedSamples, budget_gb: float) -> Samples:
     """The same samples from the cache, which is built if need be; or `source` itself if they do not fit."""
     source = _fastest_form(source, budget_gb * 1e9)
     table = _folder() / f"{_key(source)}.npz"

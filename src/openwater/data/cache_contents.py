@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from openwater.data.generated import generated_folders
+from openwater.data.generated.cached_folder import generated_folders
 from openwater.files import OWN_CACHE_FOLDER, cache_root, default_cache_root
 
 

@@ -146,7 +146,7 @@ def inputs_at_once(size: Size) -> int:
     return min(max(BATCH_PIXELS // math.prod(size), 1), BATCH_SIZE)
 
 
-def gathered(frames: Mapping[int, Iterable[View]], batch_size: int | None = None) -> Iterator[Inputs]:
+def batch_views(frames: Mapping[int, Iterable[View]], batch_size: int | None = None) -> Iterator[Inputs]:
     """Views batched only with others of their padded size, so that no result depends on its neighbours."""
     waiting: dict[Size, list[tuple[int, View]]] = defaultdict(list)
     for frame, views in frames.items():

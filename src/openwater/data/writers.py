@@ -14,10 +14,10 @@ import numpy as np
 import yaml
 from filelock import FileLock, Timeout
 
-from openwater.data.checks import check_images
 from openwater.data.formats.tree import folded
 from openwater.data.images import encode_image, read_header, read_image
 from openwater.data.index import NO_CLASS, Dataset, Frame, Split
+from openwater.data.indexing.image_checks import check_images
 from openwater.errors import OpenwaterError, suggest
 from openwater.files import PARTIAL_SUFFIX, write_json
 

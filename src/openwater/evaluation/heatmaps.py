@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from openwater.errors import OpenwaterError, suggest
-from openwater.evaluation.anatomy import watching
+from openwater.evaluation.part_hooks import watching
 from openwater.models.detector import Detector
 
 EXPLAINED = 0.25  # a heat map explains the anchors that score at least this share of the best

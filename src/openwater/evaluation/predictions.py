@@ -1,19 +1,22 @@
-"""COCO results files: ours, and those of other tools."""
+"""COCO results files: ours, those of other tools, and submissions to the SeaDronesSee benchmark."""
 
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from openwater.boxes import Detections, iou, sizes
+from openwater.boxes import Detections, area, iou, sizes
 from openwater.data.formats.records import read_json
 from openwater.data.formats.tree import folded, image_stem, path_parts, shared_depth
 from openwater.data.formats.yolo import LARGEST_FRACTION
 from openwater.data.index import Split
 from openwater.errors import OpenwaterError, suggest
+from openwater.files import write_json
+from openwater.models.heads import nms
 
 Record = dict[str, Any]  # image_id, category_id, bbox as [x, y, width, height], score
 
@@ -165,3 +168,19 @@ class _Finder:
 def _stem_and_folders(name: str) -> tuple[str, list[str]]:
     *folders, file = path_parts(name) or ("",)
     return image_stem(file), [folded(folder) for folder in reversed(folders)]
+
+
+SUBMISSION = "submission.json"
+AGNOSTIC_SUBMISSION = "submission_class_agnostic.json"
+SAME_OBJECT = 0.7  # the IoU above which boxes of different classes are one object
+
+
+def write_submissions(folder: Path, split: Split, detections: Sequence[Detections], cap: int) -> None:
+    """The best `cap` boxes of each image, with the data set's own ids, and again with every category 0."""
+    visible = [Detections(*(values[area(found.boxes) > 0] for values in found)) for found in detections]
+    best = [Detections(*(values[:cap] for values in found)) for found in visible]
+    write_json(folder / SUBMISSION, to_records(split, best), indent=None)
+    # Without classes, an object that was found as two of them would count as a false alarm too.
+    merged = [nms.suppress(found.boxes, found.scores[:, None], 0, cap, SAME_OBJECT) for found in visible]
+    one_class = replace(split, category_ids=(0,))
+    write_json(folder / AGNOSTIC_SUBMISSION, to_records(one_class, merged), indent=None)

@@ -13,10 +13,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from openwater.data.views import inputs_at_once
-from openwater.evaluation.anatomy import part_paths, watching
-from openwater.evaluation.network import Network, explaining_lack_of_memory
+from openwater.evaluation.part_hooks import part_paths, watching
 from openwater.hardware import device_name
 from openwater.models.build import Architecture
+from openwater.models.deployed import Network, explaining_lack_of_memory
 from openwater.models.detector import Detector, fuse
 
 

@@ -14,11 +14,11 @@ from openwater.data.letterbox import as_input, restore
 from openwater.data.samples import Samples
 from openwater.data.views import Inputs
 from openwater.evaluation.metrics import MIN_SCORE, detections_to_keep
-from openwater.evaluation.network import Network
-from openwater.inference.merging import Seen, merged
-from openwater.inference.prefetch import ahead
+from openwater.inference.merging import Seen, merge_views
+from openwater.inference.prefetch import prefetch_map
 from openwater.inference.weights import ModelCard
 from openwater.models.contract import Head
+from openwater.models.deployed import Network
 from openwater.models.detector import Detector
 
 Decode = Callable[[Tensor], tuple[Tensor, Tensor]]  # as `Network`
@@ -40,7 +40,7 @@ def detect_frames(network: Decode, head: Head, batches: Iterable[Inputs], cap: i
     limit, seen = detections_to_keep(cap), defaultdict(list)
     for frame, view in detect_views(lambda images: head.select(*network(images), MIN_SCORE, limit), batches):
         seen[frame].append(view)
-    return {frame: merged(views, limit) for frame, views in seen.items()}
+    return {frame: merge_views(views, limit) for frame, views in seen.items()}
 
 
 def detect_batch(detector: Detector, batch: EvaluationBatch, card: ModelCard) -> dict[int, Detections]:
@@ -74,7 +74,7 @@ def detect_batches(
 ) -> Iterator[tuple[int, Detections]]:
     """Each frame's index and detections, in no particular order."""
     batches = EvaluationBatches(split, samples, **vars(framing))
-    for batch in ahead(batches.__getitem__, range(batches.ordinary)):
+    for batch in prefetch_map(batches.__getitem__, range(batches.ordinary)):
         yield from detect_frames(network, head, batch, cap).items()
     for position in range(batches.ordinary, len(batches)):  # too large to read ahead
         yield from detect_frames(network, head, batches.inputs(position), cap).items()

@@ -20,7 +20,7 @@ from openwater.inference.weights import ModelCard
 log = logging.getLogger(__name__)
 
 
-def calibrated(
+def with_thresholds(
     card: ModelCard, split: Split, detections: Sequence[Detections], recall: float | None = None
 ) -> ModelCard:
     """With default thresholds, and the table that lets `recall=` pick others without the data.

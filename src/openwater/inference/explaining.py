@@ -12,7 +12,7 @@ from openwater.data.images import fit
 from openwater.data.letterbox import as_input, letterbox, padded_size
 from openwater.errors import OpenwaterError, suggest
 from openwater.evaluation import heatmaps
-from openwater.evaluation.anatomy import part_paths
+from openwater.evaluation.part_hooks import part_paths
 from openwater.inference.predictor import Image, Predictor
 from openwater.inference.runtimes import TorchRuntime
 

@@ -22,7 +22,7 @@ class Seen(NamedTuple):
     placement: Placement
 
 
-def merged(views: Sequence[Seen], limit: int | None = None) -> Detections:
+def merge_views(views: Sequence[Seen], limit: int | None = None) -> Detections:
     if len(views) == 1:
         return views[0].found
     by_pass = defaultdict(list)

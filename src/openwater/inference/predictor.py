@@ -11,9 +11,8 @@ import numpy as np
 
 from openwater.data.images import read_header, read_image
 from openwater.errors import OpenwaterError
-from openwater.inference import feeds
 from openwater.inference.prediction import Prediction
-from openwater.inference.prefetch import MOST_BYTES, ahead, side_by_side
+from openwater.inference.prefetch import MOST_BYTES, parallel_map, prefetch_map
 from openwater.inference.runtimes import Runtime
 from openwater.inference.search import Fitted, fit_picture, search
 from openwater.inference.sources import (
@@ -26,7 +25,8 @@ from openwater.inference.sources import (
     report_passed_over,
     split_pages,
 )
-from openwater.inference.video import Video
+from openwater.inference.video import feeds
+from openwater.inference.video.reader import Video
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Predictor:
         """Of an image file or (H, W, 3) RGB bytes, or of each in a list."""
         if isinstance(images, str | Path | np.ndarray):
             return self._predict([self.prepare(images)])[0]
-        pictures = ahead(self.prepare, images, bytes_of=_decoded_bytes)
+        pictures = prefetch_map(self.prepare, images, bytes_of=_decoded_bytes)
         return list(_without_errors(self._outcomes(pictures), None))
 
     def stream(
@@ -93,7 +93,7 @@ class Predictor:
             except OpenwaterError as error:
                 return Unsearched(str(error), source.name, source.page)
 
-        pictures = ahead(read, sources, bytes_of=lambda source: _decoded_bytes(str(source.location)))
+        pictures = prefetch_map(read, sources, bytes_of=lambda source: _decoded_bytes(str(source.location)))
         return _without_errors(self._outcomes(_without_errors(pictures, on_error)), on_error)
 
     def over_video(
@@ -129,7 +129,7 @@ class Predictor:
     def _outcomes(self, pictures: Iterable[Fitted]) -> Generator[Prediction | Unsearched, None, None]:
         batches = self._batches(pictures)
         if self.runtime.device.type == "cpu":
-            results = side_by_side(self._attempt, batches, _batch_bytes)
+            results = parallel_map(self._attempt, batches, _batch_bytes)
         else:
             results = map(self._attempt, batches)
         for outcomes in results:

@@ -17,7 +17,7 @@ MOST_THREADS = 16
 MOST_BYTES = 400_000_000  # of pictures in one stage of the work: sixteen 4K frames
 
 
-def ahead(
+def prefetch_map(
     function: Callable[[Item], Result],
     items: Iterable[Item],
     threads: int | None = None,
@@ -59,7 +59,7 @@ def ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def side_by_side(
+def parallel_map(
     function: Callable[[Item], Result], items: Iterable[Item], bytes_of: Callable[[Item], int]
 ) -> Iterator[Result]:
     """`map` with torch's threads divided among several items, which is faster than sharing each layer."""
@@ -73,6 +73,6 @@ def side_by_side(
         return function(item)
 
     try:
-        yield from ahead(in_lane, items, lanes, bytes_of) if lanes > 1 else map(function, items)
+        yield from prefetch_map(in_lane, items, lanes, bytes_of) if lanes > 1 else map(function, items)
     finally:
         torch.set_num_threads(threads)  # new threads would start with a lane's count

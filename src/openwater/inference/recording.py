@@ -15,9 +15,9 @@ import numpy as np
 from openwater.data.images import IMAGE_SUFFIXES
 from openwater.errors import OpenwaterError
 from openwater.files import PARTIAL_SUFFIX, write_file
-from openwater.inference.mp4 import Clip, frame_size, whole_fragments
 from openwater.inference.prediction import Prediction
-from openwater.inference.prefetch import ahead
+from openwater.inference.prefetch import prefetch_map
+from openwater.inference.video.mp4 import Clip, frame_size, whole_fragments
 
 FRAGMENT_FRAMES = 24  # two of the encoder's groups of pictures, so fragments cost no further key frames
 STRIP_ROWS = 64
@@ -113,7 +113,7 @@ def with_pictures(predictions: Iterable[Prediction], folder: Path) -> Iterator[P
         write_file(folder / name, content.data)
         return prediction
 
-    return ahead(write, predictions, bytes_of=lambda prediction: prediction.picture.image.nbytes)
+    return prefetch_map(write, predictions, bytes_of=lambda prediction: prediction.picture.image.nbytes)
 
 
 def _draw_bgr(prediction: Prediction) -> np.ndarray:

@@ -14,13 +14,19 @@ from openwater.building import build
 from openwater.data.framing import Framing
 from openwater.data.views import inputs_at_once
 from openwater.errors import OpenwaterError
-from openwater.evaluation.network import DTYPES, Network, explaining_lack_of_memory
 from openwater.extras import require
 from openwater.hardware import PRECISIONS, choose_device, device_name
-from openwater.inference.metadata import INPUT, OUTPUTS, ExportCard
-from openwater.inference.weights import BEST_WEIGHTS, METADATA_KEY, ModelCard, load_weights, vetted
+from openwater.inference.export_card import INPUT, OUTPUTS, ExportCard
+from openwater.inference.weights import (
+    BEST_WEIGHTS,
+    METADATA_KEY,
+    ModelCard,
+    check_trusted_targets,
+    load_weights,
+)
 from openwater.memory import keep_freed_frames
 from openwater.models.contract import Head
+from openwater.models.deployed import DTYPES, Network, explaining_lack_of_memory
 from openwater.models.detector import Detector
 
 ONNX_MODEL, OPENVINO_MODEL = "model.onnx", "model.xml"
@@ -100,7 +106,7 @@ class TorchRuntime(Runtime):
 class ExportedRuntime(Runtime):
     def __init__(self, export: ExportCard, engine: str, trust: Collection[str]) -> None:
         self.export, self.card, self.input_size = export, export.model, export.input_size
-        make_head = build(vetted(self.card.architecture["head"], trust), _partial_=True)
+        make_head = build(check_trusted_targets(self.card.architecture["head"], trust), _partial_=True)
         self.head = make_head(
             in_channels=export.head_channels, num_classes=len(self.card.classes), class_width=None
         )

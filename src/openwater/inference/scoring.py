@@ -7,11 +7,11 @@ from dataclasses import replace
 import torch
 
 from openwater.boxes import Detections
+from openwater.console import with_progress_bar
 from openwater.data.index import NO_CLASS, Split
 from openwater.data.samples import DecodedSamples
 from openwater.errors import OpenwaterError
 from openwater.inference.batched import detect_batches
-from openwater.inference.progress import tracked
 from openwater.inference.runtimes import Runtime
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def detect(runtime: Runtime, split: Split, cap: int) -> list[Detections]:
     # In the very batches that training validates in, so that a run's figures repeat exactly.
     samples = DecodedSamples(split, card.image_size)
     found = detect_batches(runtime, runtime.head, split, samples, runtime.framing, cap)
-    by_frame = dict(tracked(found, len(split.frames), "Detecting"))
+    by_frame = dict(with_progress_bar(found, len(split.frames), "Detecting"))
     indices = torch.tensor([split.classes.index(n) if n in split.classes else NO_CLASS for n in card.classes])
     return [_relabelled(by_frame[index], indices) for index in range(len(split.frames))]
 

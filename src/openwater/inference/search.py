@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from openwater.boxes import Detections, area
-from openwater.data.views import View, gathered
+from openwater.data.views import View, batch_views
 from openwater.errors import OpenwaterError
 from openwater.evaluation.metrics import MIN_SCORE, detections_to_keep
 from openwater.inference.batched import detect_views
-from openwater.inference.merging import merged
+from openwater.inference.merging import merge_views
 from openwater.inference.prediction import Prediction
 from openwater.inference.runtimes import Runtime
 from openwater.inference.sources import Picture
@@ -54,7 +54,7 @@ def search(
         floor = least.clamp(max=MIN_SCORE)
         needed = floor.maximum(FAINT * least)
 
-    inputs = gathered(dict(enumerate(fitted.views for fitted in batch)), batch_size)
+    inputs = batch_views(dict(enumerate(fitted.views for fitted in batch)), batch_size)
     seen, passing = defaultdict(list), Counter[int]()
     for number, view in detect_views(lambda images: _detect(runtime, images, floor, needed), inputs):
         seen[number].append(view)
@@ -63,7 +63,7 @@ def search(
         if is_hopeless or len(view.found.scores) > MOST_DETECTIONS:
             raise TooManyDetections(batch[number].picture)
     return [
-        _reported(merged(seen[number]), least, card.classes, fitted.picture)
+        _reported(merge_views(seen[number]), least, card.classes, fitted.picture)
         for number, fitted in enumerate(batch)
     ]
 

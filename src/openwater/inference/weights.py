@@ -74,7 +74,7 @@ def read_card(path: Path) -> ModelCard:
 def load_weights(path: Path, trust: Collection[str] = ()) -> tuple[Detector, ModelCard]:
     """Builds only our own parts and those of the modules in `trust`. Nothing is downloaded."""
     card = read_card(path)
-    detector = build_detector(vetted(card.architecture, trust), len(card.classes))
+    detector = build_detector(check_trusted_targets(card.architecture, trust), len(card.classes))
     try:
         detector.load_state_dict(load_file(weights_file(path)))
     except RuntimeError as error:
@@ -86,13 +86,13 @@ def load_weights(path: Path, trust: Collection[str] = ()) -> tuple[Detector, Mod
 
 def without_downloads(architecture: Architecture) -> Architecture:
     """The same model, where the user has named its parts and so trusts them."""
-    return vetted(architecture, named_modules(architecture))
+    return check_trusted_targets(architecture, named_modules(architecture))
 
 
-def vetted(node: Any, trust: Collection[str]) -> Any:
+def check_trusted_targets(node: Any, trust: Collection[str]) -> Any:
     """An architecture from a file, made safe to instantiate: Hydra would call whatever it names."""
     if isinstance(node, list):
-        return [vetted(item, trust) for item in node]
+        return [check_trusted_targets(item, trust) for item in node]
     if isinstance(node, dict):
         if "_target_" in node:
             module, _, name = str(node["_target_"]).rpartition(".")
@@ -103,7 +103,10 @@ def vetted(node: Any, trust: Collection[str]) -> Any:
                 )
         if "_args_" in node:  # would get past the next line
             raise OpenwaterError("These weights pass arguments by position, which openwater never writes.")
-        return {key: False if key == "pretrained" else vetted(value, trust) for key, value in node.items()}
+        return {
+            key: False if key == "pretrained" else check_trusted_targets(value, trust)
+            for key, value in node.items()
+        }
     if isinstance(node, str) and "${" in node:
         raise OpenwaterError(f"These weights hold the interpolation {node}, which openwater never writes.")
     return node

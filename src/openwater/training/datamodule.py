@@ -12,10 +12,10 @@ from lightning import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
 
 from openwater.data.batches import Batch, EvaluationBatch, EvaluationBatches, TrainingBatches
-from openwater.inference.prefetch import ahead
+from openwater.inference.prefetch import prefetch_map
 from openwater.processes import end_with_parent
 from openwater.training.recipe import Recipe
-from openwater.training.transfer import send_tensors_in_memory_files
+from openwater.training.worker_transfer import send_tensors_in_memory_files
 
 # Named, since a sweep's job would otherwise pass on its own way of starting, and import everything again.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
@@ -126,7 +126,7 @@ class _Validation:
     def __iter__(self) -> Iterator[EvaluationBatch]:
         load, positions = self.batches.__getitem__, self.positions
         ordinary = [position for position in positions if position < self.batches.ordinary]
-        yield from ahead(load, ordinary, self.threads) if self.threads else map(load, ordinary)
+        yield from prefetch_map(load, ordinary, self.threads) if self.threads else map(load, ordinary)
         yield from map(load, positions[len(ordinary) :])  # very large frames are not read ahead
 
 

@@ -12,7 +12,7 @@ from openwater.data.letterbox import as_input
 from openwater.data.samples import IGNORE
 from openwater.models.detector import Detector
 from openwater.training.cpu_bf16 import fp32_forwards
-from openwater.training.temporary import replacing_forward
+from openwater.training.temporary_changes import replacing_forward
 
 Losses = dict[str, Tensor]
 DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -50,7 +50,7 @@ class Step:
             return self.detector(as_input(images))
 
 
-def padded(targets: Targets, slots: int, footprint: int) -> Targets:
+def pad_targets(targets: Targets, slots: int, footprint: int) -> Targets:
     """The same labels in a larger static shape."""
     extra = slots - targets.labels.shape[-1]
     return Targets(

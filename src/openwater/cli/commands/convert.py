@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 def run(settings: dict[str, Any]) -> None:
     from openwater.building import build
     from openwater.data.writers import convert
-    from openwater.experiments.outputs import check_free, given_path
+    from openwater.outputs import check_free, given_path
 
     output = given_path(settings, "output")
     check_free(output, [])

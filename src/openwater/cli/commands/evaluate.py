@@ -12,6 +12,6 @@ from typing import Any
 
 
 def run(settings: dict[str, Any]) -> None:
-    from openwater.experiments.evaluate import evaluate
+    from openwater.api.evaluate import evaluate
 
     evaluate(settings)

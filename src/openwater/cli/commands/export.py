@@ -11,6 +11,6 @@ from typing import Any
 
 
 def run(settings: dict[str, Any]) -> None:
-    from openwater.experiments.export import export
+    from openwater.api.export import export
 
     export(settings)

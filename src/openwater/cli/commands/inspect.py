@@ -9,6 +9,6 @@ from typing import Any
 
 
 def run(settings: dict[str, Any]) -> None:
-    from openwater.experiments.inspect import inspect
+    from openwater.api.inspect import inspect
 
     inspect(settings)

@@ -14,6 +14,6 @@ from typing import Any
 
 
 def run(settings: dict[str, Any]) -> None:
-    from openwater.experiments.predict import predict
+    from openwater.api.predict import predict
 
     predict(settings)

@@ -12,6 +12,6 @@ from typing import Any
 
 
 def run(settings: dict[str, Any]) -> None:
-    from openwater.experiments.profile import profile
+    from openwater.api.profile import profile
 
     profile(settings)

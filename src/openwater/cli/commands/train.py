@@ -13,14 +13,16 @@ data.root, data.limit, epochs, batch_size, image_size, seed, logger, jobs, outpu
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from openwater.cli.arguments import Invocation
+    from openwater.config.invocation import Invocation
 
 
 def run(invocation: "Invocation") -> None:
-    from openwater.experiments.expansion import expand
+    from openwater.experiments.sweeps.expansion import expand
 
-    request = expand(invocation.configs, invocation.overrides, invocation.multirun)
+    request = expand(invocation.configs, invocation.overrides, True)
 
-    from openwater.experiments.sweep import run_sweep  # slow to import, so a typing mistake is caught first
+    from openwater.experiments.sweeps.sweep import (
+        run_sweep,  # slow to import, so a typing mistake is caught first
+    )
 
     run_sweep(request)

@@ -12,7 +12,7 @@ from openwater.data.formats.split_lists import Members, into_parts, read_list
 from openwater.data.formats.text import NAMES_FILES, class_number, fields, read_records
 from openwater.data.formats.tree import SPLIT_WORDS, Tree, path_parts, shared_depth
 from openwater.errors import OpenwaterError
-from openwater.yaml_files import parse_yaml
+from openwater.files import parse_yaml
 
 LARGEST_FRACTION = 2  # a box may pass the edge, but beyond this the values are pixels
 YAML_SUFFIXES = (".yaml", ".yml")

@@ -1,6 +1,7 @@
 """What a report needs from a run's predictions. Reading them is its slow step, so each is read once."""
 
 import hashlib
+import inspect
 import logging
 import multiprocessing
 import signal
@@ -16,17 +17,17 @@ import torch
 
 from openwater.data.index import Split
 from openwater.errors import OpenwaterError
-from openwater.evaluation import analysis_breakdown, analysis_matches, curves
-from openwater.evaluation.analysis_breakdown import CONDITIONS, map50_by_band, precision_at_recalls
-from openwater.evaluation.analysis_matches import Matches, confusion_matrix, list_objects, match_split
+from openwater.evaluation import curves
+from openwater.evaluation.breakdowns import CONDITIONS, map50_by_band, precision_at_recalls
+from openwater.evaluation.matches import Matches, confusion_matrix, list_objects, match_split
 from openwater.evaluation.metrics import detections_to_keep
 from openwater.evaluation.predictions import read_predictions
 from openwater.experiments.report.comparisons import Entry
-from openwater.experiments.report.runs import Run
-from openwater.experiments.result_file import LABELS, PREDICTIONS, RESULT
-from openwater.experiments.results import read_labels
+from openwater.experiments.runs.result import read_labels
+from openwater.experiments.runs.stored import Run
 from openwater.files import atomic_writer
 from openwater.hardware import usable_cores
+from openwater.outputs import LABELS, PREDICTIONS, RESULT
 from openwater.processes import end_with_parent, starting_children
 
 log = logging.getLogger(__name__)
@@ -137,7 +138,7 @@ def _usefulness(split: Split) -> tuple[bool, int]:
 
 def _state(run: Run) -> str:
     """Changes with the run's files, and with the code that analyses them."""
-    code = [__file__, *(str(module.__file__) for module in (analysis_breakdown, analysis_matches, curves))]
+    code = [__file__, inspect.getfile(map50_by_band), inspect.getfile(match_split), curves.__file__]
     paths = [*map(Path, code), *(run.path / name for name in (PREDICTIONS, LABELS, RESULT))]
     stamps = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
     return hashlib.sha256(ascii(stamps).encode()).hexdigest()[:20]

@@ -8,22 +8,22 @@ import numpy as np
 from openwater.errors import OpenwaterError, check_count, suggest
 from openwater.experiments.report.analyses import Analyses, analyse_runs
 from openwater.experiments.report.breakdowns import breakdowns
+from openwater.experiments.report.chart_style import report_style
 from openwater.experiments.report.charts import Charts
-from openwater.experiments.report.comparisons import Comparison, compare, describe_data
-from openwater.experiments.report.drawing import report_style
-from openwater.experiments.report.examples import Gallery, Window, choose_examples, cut_out
-from openwater.experiments.report.galleries import draw_galleries
-from openwater.experiments.report.measures import ACCURACY, Measure
-from openwater.experiments.report.page import Page
-from openwater.experiments.report.published import published_sheet
-from openwater.experiments.report.runs import Findings, find_runs
-from openwater.experiments.report.sheets import (
+from openwater.experiments.report.comparison_tables import (
     breakdown_sheet,
     classes_sheet,
     differences_sheet,
     results_sheet,
     signed,
 )
+from openwater.experiments.report.comparisons import Comparison, compare, describe_data
+from openwater.experiments.report.galleries import draw_galleries
+from openwater.experiments.report.gallery_examples import Gallery, Window, choose_examples, cut_out
+from openwater.experiments.report.measures import ACCURACY, Measure
+from openwater.experiments.report.page import Page
+from openwater.experiments.report.published import published_sheet
+from openwater.experiments.runs.stored import Findings, find_runs
 
 log = logging.getLogger(__name__)
 

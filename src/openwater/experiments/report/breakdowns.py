@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from openwater.evaluation.analysis_breakdown import CONDITIONS
-from openwater.evaluation.analysis_matches import list_objects
+from openwater.evaluation.breakdowns import CONDITIONS
+from openwater.evaluation.matches import list_objects
 from openwater.experiments.report.analyses import Analyses
 from openwater.experiments.report.comparisons import Comparison, Entry
-from openwater.experiments.report.noise import Spread, spread
+from openwater.experiments.report.significance import Spread, spread
 
 SIZES = {"APs": "< 32² px", "APm": "32²–96² px", "APl": "≥ 96² px"}
 

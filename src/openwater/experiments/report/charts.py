@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from openwater.evaluation.analysis_breakdown import RECALLS
+from openwater.evaluation.breakdowns import RECALLS
 from openwater.experiments.report.analyses import Analyses
 from openwater.experiments.report.breakdowns import Breakdown
+from openwater.experiments.report.chart_style import INK, MUTED, Drawing, panels, short_names, shortened
 from openwater.experiments.report.comparisons import Comparison, Entry
-from openwater.experiments.report.drawing import INK, MUTED, Drawing, panels, short_names, shortened
 from openwater.experiments.report.measures import ACCURACY, COST, Measure, of_class
-from openwater.experiments.report.noise import CONFIDENCE, Spread
+from openwater.experiments.report.significance import CONFIDENCE, Spread
 
 # After Okabe and Ito's, which colour-blind readers can tell apart. The baseline is black.
 COLOURS = (

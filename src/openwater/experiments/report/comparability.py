@@ -3,11 +3,11 @@
 from functools import cache
 from typing import Any
 
+from openwater.config.composing import Configs, resolve_config
 from openwater.errors import OpenwaterError
-from openwater.experiments.configs import Configs, plain
 from openwater.experiments.report.comparisons import Entry
-from openwater.experiments.report.runs import Run
-from openwater.experiments.tables import Row
+from openwater.experiments.runs.stored import Run
+from openwater.experiments.sweeps.tables import Row
 
 TRAINING_IMAGES, VALIDATION_IMAGES = 8930, 1547
 CLASSES = {"swimmer", "boat", "jetski", "life_saving_appliances", "buoy"}
@@ -77,4 +77,4 @@ def _intended(row: Row) -> dict[str, Any]:
 @cache
 def _composed(arguments: tuple[str, ...]) -> dict[str, Any]:
     """Without arguments, the papers' recipe."""
-    return dict(plain(Configs().compose("train", arguments)[0]))
+    return dict(resolve_config(Configs().compose("train", arguments)[0]))

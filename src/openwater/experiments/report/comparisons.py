@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from openwater.experiments.identity import digest
 from openwater.experiments.report.measures import Measure
-from openwater.experiments.report.noise import Difference, Spread, difference, spread
-from openwater.experiments.report.runs import Findings, Run, row_keys
-from openwater.experiments.tables import Row
+from openwater.experiments.report.significance import Difference, Spread, difference, spread
+from openwater.experiments.runs.identity import digest
+from openwater.experiments.runs.stored import Findings, Run, row_keys
+from openwater.experiments.sweeps.tables import Row
 
 MOST_DRAWN = 10  # rows that one figure can tell apart
 

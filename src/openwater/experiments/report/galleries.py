@@ -12,8 +12,8 @@ from matplotlib.patches import Patch
 
 from openwater.evaluation.curves import HIT
 from openwater.experiments.report.analyses import Analysis
-from openwater.experiments.report.drawing import MUTED, WIDTH, Drawing, shortened
-from openwater.experiments.report.examples import CLOSE_UP_PIXELS, Example, Gallery, Window, whole
+from openwater.experiments.report.chart_style import MUTED, WIDTH, Drawing, shortened
+from openwater.experiments.report.gallery_examples import CLOSE_UP_PIXELS, Example, Gallery, Window, whole
 
 COLOURS = {"labelled": "#ffffff", "found": "#2ee6a6", "missed": "#ffd400", "false alarm": "#ff6b9d"}
 GAP, LEGEND = 0.06, 0.35  # inches

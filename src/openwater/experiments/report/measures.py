@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from openwater.experiments.report.runs import Run
+from openwater.experiments.runs.stored import Run
 
 PAPERS, COCO = "Papers' metrics", "COCO"
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from openwater.evaluation.analysis_matches import list_objects
 from openwater.evaluation.curves import FALSE_ALARM, HIT
+from openwater.evaluation.matches import list_objects
 from openwater.experiments.report.analyses import best_confidence, read_matches, read_split
-from openwater.experiments.report.runs import Run
-from openwater.experiments.result_file import read_result
+from openwater.experiments.runs.stored import Run
+from openwater.outputs import read_result
 
 
 def read_outcomes(folder: str | os.PathLike[str], confidence: float | None = None) -> pd.DataFrame:

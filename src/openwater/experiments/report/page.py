@@ -9,11 +9,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from openwater.errors import OpenwaterError
-from openwater.experiments.outputs import check_free
-from openwater.experiments.report.drawing import WIDTH, Drawing, render
-from openwater.experiments.report.formats import FORMATS
-from openwater.experiments.report.sheet import Sheet
+from openwater.experiments.report.chart_style import WIDTH, Drawing, render
+from openwater.experiments.report.table_formats import FORMATS, Sheet
 from openwater.files import write_file, write_json
+from openwater.outputs import check_free
 
 PAGE = "report.html"
 WRITTEN = ".written.json"

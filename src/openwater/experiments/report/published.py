@@ -3,10 +3,7 @@
 from typing import Any
 
 from openwater.experiments.report.comparability import departures, has_own_recipe
-from openwater.experiments.report.comparisons import Comparison, Entry
-from openwater.experiments.report.measures import ACCURACY, COST, Measure, of_class
-from openwater.experiments.report.sheet import Cell, Column, Sheet
-from openwater.experiments.report.sheets import (
+from openwater.experiments.report.comparison_tables import (
     ROW,
     WITH_SPREAD,
     cost_cell,
@@ -14,6 +11,9 @@ from openwater.experiments.report.sheets import (
     label_cell,
     seed_notes,
 )
+from openwater.experiments.report.comparisons import Comparison, Entry
+from openwater.experiments.report.measures import ACCURACY, COST, Measure, of_class
+from openwater.experiments.report.table_formats import Cell, Column, Sheet
 
 
 def published_sheet(comparison: Comparison) -> Sheet | None:

@@ -8,8 +8,8 @@ import torch
 from openwater.data.batches import Batch
 from openwater.errors import OpenwaterError
 from openwater.training.speed.host_state import changed_by
-from openwater.training.step import AnyStep, Losses, padded
-from openwater.training.temporary import leaving_no_trace
+from openwater.training.step import AnyStep, Losses, pad_targets
+from openwater.training.temporary_changes import leaving_no_trace
 
 WARM_UP_PASSES = 3
 
@@ -73,7 +73,7 @@ class CapturedStep:
         fitting = (recording for recording in self.recordings if _fits(batch, recording.inputs))
         recording = next(fitting, None) or self._record_in_any_room(batch)
         inputs = recording.inputs
-        targets = padded(batch.targets, *_room(inputs))
+        targets = pad_targets(batch.targets, *_room(inputs))
         inputs.images.copy_(batch.images)
         inputs.targets.boxes.copy_(targets.boxes)
         inputs.targets.labels.copy_(targets.labels)
@@ -100,7 +100,7 @@ class CapturedStep:
         shape = batch.images.shape
         earlier = [_room(old.inputs) for old in self.recordings if old.inputs.images.shape == shape]
         slots, footprint = map(max, zip(_room(batch), *earlier, strict=True))
-        inputs = Batch(batch.images.clone(), padded(batch.targets, slots, footprint))
+        inputs = Batch(batch.images.clone(), pad_targets(batch.targets, slots, footprint))
 
         def work() -> Losses:
             return self.step(inputs)

@@ -10,7 +10,7 @@ import torch
 from openwater.data.batches import Batch
 from openwater.files import cache_folder
 from openwater.training.step import AnyStep, Losses
-from openwater.training.temporary import replacing_forward
+from openwater.training.temporary_changes import replacing_forward
 
 CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
 

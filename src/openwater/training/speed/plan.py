@@ -9,7 +9,7 @@ from openwater.training.gradients import Gradients
 from openwater.training.speed.capture import CapturedStep, Recorder
 from openwater.training.speed.compilation import CompiledStep
 from openwater.training.speed.host_state import host_state
-from openwater.training.speed.stacking import StackedStep, stacked, unstacked
+from openwater.training.speed.stacking import StackedStep, stack_batches, unstack_losses
 from openwater.training.step import AnyStep, Losses, Step
 
 
@@ -80,7 +80,7 @@ class WindowStep:
                 if not self.knows_layers:
                     self.stacking.find_layers(group[0])
                     self.knows_layers = True
-                losses += unstacked(self.step(stacked(group)))
+                losses += unstack_losses(self.step(stack_batches(group)))
             else:
                 losses += map(self.step, group)
         return losses

@@ -13,22 +13,22 @@ from openwater.boxes import Targets
 from openwater.data.batches import Batch
 from openwater.errors import OpenwaterError
 from openwater.models.detector import Detector
-from openwater.training.step import Losses, Step, padded
-from openwater.training.temporary import leaving_no_trace, replacing_forward
+from openwater.training.step import Losses, Step, pad_targets
+from openwater.training.temporary_changes import leaving_no_trace, replacing_forward
 
 DROP_PATHS = ("StochasticDepth", "DropPath")  # torchvision's and timm's, which is slow to import
 
 
-def stacked(batches: Sequence[Batch]) -> Batch:
+def stack_batches(batches: Sequence[Batch]) -> Batch:
     """Batches of one size, along a new first dimension."""
     slots = max(batch.targets.labels.shape[1] for batch in batches)
     footprint = max(batch.targets.footprint for batch in batches)
-    boxes, labels, _ = zip(*(padded(batch.targets, slots, footprint) for batch in batches), strict=True)
+    boxes, labels, _ = zip(*(pad_targets(batch.targets, slots, footprint) for batch in batches), strict=True)
     images = torch.stack([batch.images for batch in batches])
     return Batch(images, Targets(torch.stack(boxes), torch.stack(labels), footprint))
 
 
-def unstacked(losses: Losses) -> list[Losses]:
+def unstack_losses(losses: Losses) -> list[Losses]:
     return [dict(zip(losses, row, strict=True)) for row in zip(*losses.values(), strict=True)]
 
 

@@ -40,9 +40,9 @@ from openwater.training.speed.rehearsal import (
     rehearse,
     start_step,
 )
-from openwater.training.speed.stacking import stacked
+from openwater.training.speed.stacking import stack_batches
 from openwater.training.step import Step
-from openwater.training.temporary import leaving_no_trace
+from openwater.training.temporary_changes import leaving_no_trace
 
 Jitter = Callable[[WindowStep, int], None]
 
@@ -244,7 +244,7 @@ class Examiner:
     def _check_batches_stay_apart(self, step: WindowStep) -> None:
         """Rounding could hide a slight mixing of images, but here the very same kernels run twice."""
         assert step.stacking
-        stack = stacked(on_device(self.script.first_epoch[0][: step.plan.batches_at_once], self.device))
+        stack = stack_batches(on_device(self.script.first_epoch[0][: step.plan.batches_at_once], self.device))
         first_losses = []
         for _ in range(2):
             with leaving_no_trace(step.detector):

@@ -1,0 +1,1 @@
+"""Composing Hydra configs, and the typed settings of each command."""

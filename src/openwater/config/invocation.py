@@ -1,0 +1,103 @@
+"""What a command was given, on the command line or in Python, as Hydra overrides. Paths need no quoting."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from openwater.config.composing import CONFIG_FOLDER, Configs, key_of, quoted, resolve_config
+from openwater.errors import OpenwaterError
+
+PATH_KEYS = {
+    *("output", "weights", "predictions", "source", "runs"),
+    *(f"data.{key}" for key in ("root", "labels", "images", "names", "tinyperson", "dior", "nwpu")),
+    *(f"data.background.{split}" for split in ("train", "val", "test")),
+}
+TEXT_KEYS = {"name", "data.group_by"}
+MAPPING_KEYS = {"threshold"}  # whose own keys are the user's, such as the names of classes
+
+ConfigDirs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+@dataclass(frozen=True)
+class Invocation:
+    command: str
+    overrides: list[str]
+    configs: Configs
+
+    @property
+    def given_keys(self) -> set[str]:
+        return set(map(key_of, self.overrides))
+
+    def config(self) -> dict[str, Any]:
+        """With interpolations resolved."""
+        return dict(resolve_config(self.configs.compose(self.command, self.overrides)[0]))
+
+
+def read_invocation(
+    command: str, words: Sequence[str], config_dir: ConfigDirs = (), keywords: Mapping[str, Any] | None = None
+) -> Invocation:
+    """A `conf` folder in the current one counts as a config folder."""
+    given = [config_dir] if isinstance(config_dir, str | os.PathLike) else config_dir
+    config_dirs = [Path(folder).expanduser() for folder in given]
+    for folder in config_dirs:
+        if not folder.is_dir():
+            raise OpenwaterError(f"There is no config folder {folder}.")
+    folders = dict.fromkeys(folder.resolve() for folder in (*config_dirs, Path("conf")) if folder.is_dir())
+    folders.pop(CONFIG_FOLDER, None)
+    configs = Configs(tuple(folders))
+    for word in words:
+        if not isinstance(word, str):
+            raise OpenwaterError(f"A positional argument is text such as 'epochs=20', not {word!r}.")
+    overrides = [_protected(word) for word in words]
+    for key, value in (keywords or {}).items():
+        is_choice = isinstance(value, str) and (key in configs.groups() or key.startswith("hydra/"))
+        overrides += [_protected(f"{key}={value}")] if is_choice else _overrides(key, value)
+    return Invocation(command, overrides, configs)
+
+
+def _overrides(key: str, value: Any) -> Iterator[str]:
+    """A dict sets the fields that it names, and leaves the others."""
+    if isinstance(value, Mapping) and key not in MAPPING_KEYS:
+        for name, child in value.items():
+            yield from _overrides(f"{key}.{name}", child)
+    elif key in PATH_KEYS and isinstance(value, str | os.PathLike):
+        yield f"{key}={quoted(os.path.expanduser(value))}"  # noqa: PTH111 - Path would mangle a URL
+    else:
+        yield f"{key}={_literal(key, value)}"
+
+
+def _literal(key: str, value: Any) -> str:
+    if isinstance(value, str | os.PathLike):
+        return quoted(os.fspath(value))
+    if isinstance(value, Mapping):
+        entries = (f"{_escaped(str(name))}:{_literal(key, child)}" for name, child in value.items())
+        return f"{{{','.join(entries)}}}"
+    if isinstance(value, list | tuple | range):
+        return f"[{','.join(_literal(key, item) for item in value)}]"
+    if hasattr(value, "tolist"):  # NumPy's numbers and arrays
+        return _literal(key, value.tolist())
+    if value is None or isinstance(value, bool | int | float):
+        return json.dumps(value)
+    raise OpenwaterError(f"{key} cannot be a {type(value).__name__}. Give text, a number, a list or a dict.")
+
+
+def _escaped(name: str) -> str:
+    return re.sub(r"([\\()\[\]{}:=, \t])", r"\\\1", name)
+
+
+def _protected(word: str) -> str:
+    """Hydra's grammar would split a path at a comma, and refuse its brackets and accents."""
+    key, _, value = word.partition("=")
+    name = key.lstrip("+")
+    is_quoted = re.fullmatch(r"(['\"]).*\1", value)
+    is_list = name == "data.labels" and re.fullmatch(r"\[.*\]", value)
+    if value in ("", "null") or is_quoted or is_list:
+        return word
+    if name in PATH_KEYS or re.match(r"(~|\.\.?|[A-Za-z]:)?[/\\]", value):
+        return f"{key}={quoted(os.path.expanduser(value))}"  # noqa: PTH111 - Path would mangle a URL
+    is_accented_word = not value.isascii() and not value.startswith(("[", "{"))
+    return f"{key}={quoted(value)}" if name in TEXT_KEYS or is_accented_word else word

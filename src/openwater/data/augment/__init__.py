@@ -1,0 +1,1 @@
+"""What training does to a frame before the network sees it."""

@@ -1,0 +1,1 @@
+"""Data sets that are built once and kept in the cache."""

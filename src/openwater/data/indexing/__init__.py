@@ -1,0 +1,1 @@
+"""From what the readers found to the splits that a run uses."""

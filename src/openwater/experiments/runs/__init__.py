@@ -1,0 +1,1 @@
+"""One run: its identity, its folder, its training and its result."""

@@ -1,0 +1,109 @@
+"""A run's folder, which is its record. Only `result.json` says that a run finished."""
+
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock
+
+from openwater.errors import OpenwaterError
+from openwater.experiments.runs.job import Job
+from openwater.experiments.runs.own_code import our_code
+from openwater.files import PARTIAL_SUFFIX, write_file, write_json
+from openwater.outputs import FORMAT, RECORD, RESULT, read_record, read_result
+from openwater.training.checkpoints import CHECKPOINT
+from openwater.training.history import history_file
+
+SUPERSEDED = ".superseded"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def of(cls, job: Job) -> "RunFolder":
+        """Found by id, so a row that another table trained under another name is the same run."""
+        return cls(min(job.output.glob(f"*-{job.id}"), default=job.output / f"{job.name}-{job.id}"))
+
+    @property
+    def result(self) -> dict[str, Any]:
+        return read_result(self.path) if (self.path / RESULT).exists() else {"status": "unfinished"}
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.result["status"] == "finished")
+
+    @property
+    def has_progress(self) -> bool:
+        return self.is_finished or (self.path / CHECKPOINT).exists()
+
+    @property
+    def epochs_done(self) -> int:
+        history = history_file(self.path)
+        return len(history.read_bytes().splitlines()) - 1 if self.has_progress and history.exists() else 0
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """`run.json`: the ids, and digests of the code that trained it."""
+        return read_record(self.path / RECORD)
+
+    def begin(self, job: Job) -> None:
+        """Only under the job's lock."""
+        for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
+            leftover.unlink()
+        (self.path / RESULT).unlink(missing_ok=True)
+        if not self.has_progress:
+            known = self.record if (self.path / RECORD).exists() else {}
+            # W&B never takes an id back, so a run that is deleted and trained again needs a new one.
+            wandb_id = known.get("wandb_id", f"{job.id}-{secrets.token_hex(3)}")
+            record = {
+                "format": FORMAT,
+                "id": job.id,
+                "settings_id": job.settings_id,
+                "precision_is_auto": job.config.settings["trainer"]["precision"] == "auto",
+                "wandb_id": wandb_id,
+                "code": our_code(job.settings),
+            }
+            write_json(self.path / RECORD, record)
+            for module, file in job.users_files.items():
+                write_file(self.path / "parts" / f"{module}.py", file.read_bytes())
+        write_file(
+            self.path / "config.yaml", yaml.safe_dump(job.settings, sort_keys=False, allow_unicode=True)
+        )
+
+    def note_precision(self, precision: str) -> list[str]:
+        """Returns all that this run has trained in, on one card after another."""
+        earlier = self.record.get("precisions", []) if self.has_progress else []
+        precisions = list(dict.fromkeys([*earlier, precision]))
+        write_json(self.path / RECORD, self.record | {"precisions": precisions})
+        return precisions
+
+    def changed_code(self, job: Job) -> list[str]:
+        """Our modules that differ from those that this run has trained with."""
+        if not self.has_progress:
+            return []
+        stored, now = self.record.get("accepted_code", self.record["code"]), our_code(job.settings)
+        return sorted(module for module in {*stored, *now} if stored.get(module) != now.get(module))
+
+    def accept_code(self, job: Job) -> None:
+        write_json(self.path / RECORD, self.record | {"accepted_code": our_code(job.settings)})
+
+    def set_aside(self) -> Path:
+        target = self.path.parent / SUPERSEDED / f"{self.path.name}-{secrets.token_hex(3)}"
+        target.parent.mkdir(exist_ok=True)
+        return self.path.rename(target)
+
+
+def lock_for(job: Job) -> FileLock:
+    """Held by whoever trains or changes a run. The system releases it if that process dies."""
+    folder = job.output / ".locks"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OpenwaterError(
+            f"Cannot write to {job.output}: {error.strerror}. Choose another with output=."
+        ) from error
+    return FileLock(folder / job.id)

@@ -1,0 +1,253 @@
+"""One job, from its start or its checkpoint to its result."""
+
+import gc
+import logging
+import multiprocessing
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import Timeout
+from lightning.pytorch.callbacks import LambdaCallback
+
+from openwater.boxes import Detections
+from openwater.building import build
+from openwater.console import show_messages
+from openwater.data.batches import EvaluationBatches, TrainingBatches
+from openwater.data.cache import cache_frames
+from openwater.errors import OpenwaterError
+from openwater.experiments.runs.folder import RunFolder, lock_for
+from openwater.experiments.runs.job import Job
+from openwater.experiments.runs.result import record_scores, write_predictions, write_result
+from openwater.experiments.runs.tracking import Tracker, wandb_run
+from openwater.files import write_file
+from openwater.hardware import device_name, occupying, training_devices, usable_cores
+from openwater.inference.batched import detect_split
+from openwater.inference.calibration import with_thresholds
+from openwater.inference.weights import BEST_WEIGHTS, save_weights
+from openwater.models.build import build_detector
+from openwater.models.detector import Detector
+from openwater.processes import Interrupted, end_with_parent, interruptible, starting_children
+from openwater.training.callbacks import OnHistoryRow, Profile, ProgressDisplay
+from openwater.training.datamodule import DetectionData
+from openwater.training.finetune import start_from
+from openwater.training.fit import Training, device_count, fit
+from openwater.training.module import DetectionModule, NonFiniteError
+from openwater.training.speed.choice import StepRequest, Verdict, choose_plan
+from openwater.training.speed.plan import StepPlan
+
+log = logging.getLogger(__name__)
+
+LAST_WEIGHTS = "last.safetensors"
+
+
+def run_job(job: Job, wait: bool = True) -> bool:
+    """Leaves the outcome in the run's folder. Without `wait`, returns False if another process has it."""
+    try:
+        held = lock_for(job).acquire(timeout=-1 if wait else 0)
+    except Timeout:
+        return False
+    with held:
+        folder = RunFolder.of(job)
+        if not folder.is_finished:
+            try:
+                _train(job, folder)
+            except Exception as error:
+                record_failure(job, error)
+    return True
+
+
+def record_failure(job: Job, error: Exception) -> None:
+    folder, message = RunFolder.of(job).path, str(error)
+    with suppress(OpenwaterError):  # the disk may be full
+        if not isinstance(error, OpenwaterError):
+            message = f"{type(error).__name__}: {error} (the traceback is in {folder / 'error.log'})"
+            write_file(folder / "error.log", "".join(traceback.format_exception(error)))
+        write_result(folder, {"status": "failed", "id": job.id, "name": job.name, "error": message})
+    log.warning(f"{job.name} failed: {message}")
+
+
+def initial_detector(job: Job) -> tuple[Detector, str | None]:
+    """The model before its first step, and what was loaded into it."""
+    torch.manual_seed(job.settings["seed"])
+    detector = build_detector(job.card.architecture, len(job.dataset.classes))
+    weights = job.settings["weights"]
+    return detector, start_from(Path(weights), detector, job.dataset.classes) if weights else None
+
+
+def _train(job: Job, folder: RunFolder, fallback: Verdict | None = None) -> None:
+    settings = job.settings
+    device = training_devices(settings["trainer"])[0]
+    folder.begin(job)
+    resuming = f", resuming after epoch {folder.epochs_done}" if folder.epochs_done else ""
+    log.info(
+        f"\n{folder.path.name}: on {device_name(device)} in {settings['trainer']['precision']}{resuming}"
+    )
+    with occupying(device):
+        data = _data(job, device)
+        detector, loaded = initial_detector(job)
+        if loaded:
+            log.info(loaded)
+        verdict = fallback or choose_plan(_step_request(job, detector, data, device))
+        try:
+            _train_to_the_end(job, folder, detector, data, device, verdict)
+            return
+        except Exception as error:
+            if not (fallback := _fallback(verdict.plan, error)):
+                raise
+    del detector, data
+    _go_on_in_a_new_process(job, fallback)
+
+
+def _fallback(plan: StepPlan, error: Exception) -> Verdict | None:
+    """Whatever stops a run that has a speed-up may be the speed-up's doing."""
+    has_overflowed = plan.precision == "fp16" and isinstance(error, NonFiniteError)
+    plain = StepPlan("fp32" if has_overflowed else plan.precision)
+    if plain == plan:
+        return None
+    cause = "its loss became non-finite" if has_overflowed else str(error).strip().partition("\n")[0]
+    return Verdict(plain, f"{plain}, from the last checkpoint on, since {plan} failed: {cause}")
+
+
+def _go_on_in_a_new_process(job: Job, fallback: Verdict) -> None:
+    """After a failed capture, this one's CUDA context is not to be trusted."""
+    log.warning(f"Training step: {fallback.explanation}")
+    gc.collect()
+    with suppress(RuntimeError):
+        torch.cuda.empty_cache()
+    process = multiprocessing.get_context("spawn").Process(target=_go_on, args=(job, fallback))
+    try:
+        with starting_children():
+            process.start()
+        process.join()
+    finally:
+        if process.is_alive():
+            process.terminate()
+            process.join()
+    if process.exitcode:
+        raise OpenwaterError(f"Its process ended with status {process.exitcode}.")
+
+
+def _go_on(job: Job, fallback: Verdict) -> None:
+    end_with_parent()
+    show_messages()
+    with suppress(Interrupted), interruptible():
+        try:
+            _train(job, RunFolder.of(job), fallback)
+        except Exception as error:
+            record_failure(job, error)
+
+
+def _data(job: Job, device: torch.device) -> DetectionData:
+    settings = job.settings
+    recipe, size, seed = build(settings["recipe"]), settings["image_size"], settings["seed"]
+    train, val = (cache_frames(job.frames(name), settings["cache_budget_gb"]) for name in ("train", "val"))
+    workers = settings["workers"]
+    if workers == "auto":  # on a CPU, training itself keeps every core busy
+        sharers = settings["jobs"] * device_count(settings["trainer"])
+        workers = 0 if device.type == "cpu" else min(max(usable_cores() // sharers - 1, 1), 16)
+    cropper = job.cropper(job.dataset.split("train"))
+    return DetectionData(
+        TrainingBatches(train, build(settings["augmentation"]), size, recipe.epochs, seed, cropper),
+        EvaluationBatches(
+            job.dataset.split("val"), val, job.card.image_size, job.card.views, job.card.frame_side
+        ),
+        recipe,
+        workers,
+    )
+
+
+def _step_request(job: Job, detector: Detector, data: DetectionData, device: torch.device) -> StepRequest:
+    settings, ranks = job.settings, device_count(job.settings["trainer"])
+    return StepRequest(
+        precision=settings["trainer"]["precision"],
+        cuda_graph=settings["cuda_graph"],
+        compile=settings["compile"],
+        batches_at_once=settings["batches_at_once"],
+        detector=detector,
+        card=job.card,
+        recipe=data.recipe,
+        train=data.train,
+        val=data.val,
+        inputs=job.inputs,
+        device=device,
+        ranks=ranks,
+        jobs_on_device=job.jobs_on_device,
+        deterministic=settings["trainer"]["deterministic"],
+        epochs_left=data.recipe.epochs - RunFolder.of(job).epochs_done,
+    )
+
+
+def _train_to_the_end(
+    job: Job,
+    folder: RunFolder,
+    detector: Detector,
+    data: DetectionData,
+    device: torch.device,
+    verdict: Verdict,
+) -> None:
+    settings, plan = job.settings, verdict.plan
+    precisions = folder.note_precision(plan.precision)
+    module = DetectionModule(
+        detector, job.card, data.recipe, job.dataset.split("val"), settings["seed"], plan
+    )
+    training = Training(module, data, folder.path, settings["trainer"] | {"accelerator": device.type})
+    description = {"id": folder.record["wandb_id"], "name": job.name, "group": job.group, "config": settings}
+    with wandb_run(settings["logger"], folder.path, job_type="train", **description) as tracker:
+        profile = _fit(job, training, tracker)
+        result = _conclude(job, training, device) | {"profile": profile}
+        result["training"] |= {"precisions": precisions, "step_choice": verdict.explanation}
+        tracker.log_result(
+            result, folder.path / BEST_WEIGHTS if settings["logger"].get("upload_weights") else None
+        )
+        write_result(folder.path, result)
+
+
+def _fit(job: Job, training: Training, tracker: Tracker) -> dict[str, Any]:
+    """Returns the model's profile."""
+    module = training.module
+    profile = Profile(module)
+    prefix = f"{job.name}: " if job.settings["jobs"] > 1 else ""
+    callbacks = [
+        profile,
+        ProgressDisplay(module, len(training.data.train.samples), prefix),
+        LambdaCallback(on_fit_start=lambda *_: tracker.log_history(module.progress.history)),
+        OnHistoryRow(tracker.log_epoch),
+    ]
+    fit(training, callbacks)
+    return profile.figures
+
+
+def _conclude(job: Job, training: Training, device: torch.device) -> dict[str, Any]:
+    """Stores the last and the best weights with their thresholds, and scores the best."""
+    module, folder, split = training.module, training.folder, job.dataset.split("val")
+    progress, model = module.progress, module.average.to(device)
+
+    def store(name: str, detections: list[Detections]) -> None:
+        save_weights(folder / name, model.state_dict(), with_thresholds(job.card, split, detections))
+
+    detections = detect_split(model, split, training.data.val.samples, job.card)
+    store(LAST_WEIGHTS, detections)
+    if progress.best_epoch != len(progress.history):
+        model.load_state_dict(progress.best_state)
+        detections = detect_split(model, split, training.data.val.samples, job.card)
+    store(BEST_WEIGHTS, detections)
+    return {
+        "id": job.id,
+        "settings_id": job.settings_id,
+        "name": job.name,
+        "seed": job.settings["seed"],
+        "choices": job.config.choices,
+        **record_scores(folder, job.dataset, split, write_predictions(folder, split, detections)),
+        "best_epoch": progress.best_epoch,
+        "last_metrics": progress.last_metrics,
+        "training": {
+            "device": device_name(device),
+            "precision": module.plan.precision,
+            "step": module.plan.speed_ups,
+            "images": len(training.data.train.samples),
+            "epoch_seconds": [round(seconds, 3) for seconds in progress.seconds],
+        },
+    }

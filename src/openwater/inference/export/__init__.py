@@ -1,0 +1,1 @@
+"""Writing ONNX and OpenVINO models, and checking them against their original."""

@@ -1,0 +1,1 @@
+"""Reading recordings, cameras and streams, past any damage."""
