@@ -1,4 +1,4 @@
-# MMDetection's default: half of the images are mirrored.
+# Horizontal flips only, as in MMDetection.
 defaults: [none, _self_]
 
 flip: 0.5

@@ -1,4 +1,4 @@
-# Resize and pad, nothing else.
+# No augmentation: images are only resized and padded.
 _target_: openwater.transforms.Augmentation
 mosaic: 0.0 # probability
 close_mosaic: 0 # final epochs without mosaic

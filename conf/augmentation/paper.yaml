@@ -1,4 +1,4 @@
-# Both papers' augmentation.
+# Both papers' augmentation: mosaic, scaling, translation, HSV jitter and flips.
 defaults: [none, _self_]
 
 mosaic: 1.0

@@ -1,4 +1,4 @@
-# Rare small objects copied onto like water in their own frame, before the papers' augmentation.
+# Copy-paste of rare small objects onto similar water, then the papers' augmentation.
 defaults: [paper, _self_]
 
 multiplication:

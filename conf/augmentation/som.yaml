@@ -1,4 +1,4 @@
-# DFLM-YOLO's small object multiplication, before the papers' augmentation.
+# DFLM-YOLO's small object multiplication (SOM), then the papers' augmentation.
 defaults: [paper, _self_]
 
 multiplication:

@@ -1,4 +1,4 @@
-# The same, with counts that make the data's own classes about equally frequent.
+# Small object multiplication with counts that balance your own classes.
 defaults: [som, _self_]
 
 multiplication:

@@ -1,4 +1,4 @@
-# The papers' augmentation, then one kind of bad seeing in half of the images.
+# The papers' augmentation, then fog, rain, glare, low light or blur in half of the images.
 # Each is mild enough to leave a swimmer of a few pixels visible.
 defaults: [paper, _self_]
 

@@ -1,4 +1,4 @@
-# DFLM-YOLO's: FC-C2f and DSConv.
+# DFLM-YOLO's backbone: YOLOv8's with FC-C2f blocks and DSConv downsampling.
 defaults: [yolov8_fc, _self_]
 
 downsample: depthwise

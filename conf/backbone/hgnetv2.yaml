@@ -1,3 +1,4 @@
+# HGNetV2, the light backbone that DFLM-YOLO is compared with.
 _target_: openwater.parts.HGNetV2Backbone
 family: ${model.family}
 attention: null

@@ -1,3 +1,4 @@
+# HRNetV2-W32 with ImageNet weights.
 defaults: [resnet50, _self_]
 
 name: hrnet_w32.ms_in1k

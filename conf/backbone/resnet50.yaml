@@ -1,4 +1,5 @@
-# As MMDetection fine-tunes it. Untrained weights are not worth freezing.
+# ResNet-50 with ImageNet weights.
+# It is frozen as MMDetection fine-tunes it. Untrained weights are not worth freezing.
 defaults: [timm, _self_]
 
 name: resnet50.tv_in1k

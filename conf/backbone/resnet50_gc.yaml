@@ -1,4 +1,4 @@
-# GCNet's: a global context block in every residual block of C3 to C5.
+# GCNet's ResNet-50, with a global context block in every residual block of C3 to C5.
 defaults: [resnet50, _self_]
 
 block_attention:

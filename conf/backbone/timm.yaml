@@ -1,3 +1,4 @@
+# Any timm model, chosen by backbone.name; MobileNetV4 by default.
 _target_: openwater.parts.TimmBackbone
 family: ${model.family}
 name: mobilenetv4_conv_small

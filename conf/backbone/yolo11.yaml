@@ -1,3 +1,4 @@
+# YOLO11's backbone, of C3k2 blocks and C2PSA.
 _target_: openwater.parts.Yolo11Backbone
 family: ${model.family}
 unit: null # replaces each bottleneck

@@ -1,4 +1,4 @@
-# Each C3k2 becomes C3k2_ODConv.
+# MFEF-YOLO's backbone: YOLO11's with C3k2_ODConv blocks.
 defaults: [yolo11, _self_]
 
 conv:

@@ -1,3 +1,4 @@
+# YoloOW's backbone.
 _target_: openwater.parts.YoloOWBackbone
 family: ${model.family}
 unit: null # replaces each layer of a chain but its first

@@ -1,4 +1,4 @@
-# YOLOv10n's: SCDown into levels 4 and 5, and self-attention at the end.
+# YOLOv10n's backbone, with SCDown into levels 4 and 5 and self-attention at the end.
 defaults: [yolov8, _self_]
 
 downsample: decoupled

@@ -1,4 +1,4 @@
-# YOLOv10s's: the last C2f becomes C2fCIB.
+# YOLOv10s's backbone, whose last block is C2fCIB.
 defaults: [yolov10, _self_]
 
 unit:

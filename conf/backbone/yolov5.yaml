@@ -1,3 +1,4 @@
+# YOLOv5's CSPDarknet backbone.
 _target_: openwater.parts.CSPBackbone
 family: ${model.family}
 repeats: [3, 6, 9, 3] # at levels 2 to 5, times model.depth

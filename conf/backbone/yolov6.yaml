@@ -1,3 +1,4 @@
+# YOLOv6's backbone, in its re-parameterised form.
 _target_: openwater.parts.Yolov6Backbone
 family: ${model.family}
 unit: null # replaces each layer of a chain but its first

@@ -1,3 +1,4 @@
+# YOLOv8's backbone, of C2f blocks.
 _target_: openwater.parts.Yolov8Backbone
 family: ${model.family}
 unit: null # replaces each bottleneck

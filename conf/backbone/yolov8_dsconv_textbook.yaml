@@ -1,4 +1,4 @@
-# DSConv as a depthwise and a pointwise layer.
+# YOLOv8's backbone with DSConv as a depthwise and a pointwise convolution.
 defaults: [yolov8, _self_]
 
 downsample: separable

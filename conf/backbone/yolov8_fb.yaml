@@ -1,4 +1,4 @@
-# Each C2f becomes FB-C2f.
+# YOLOv8's backbone with FB-C2f blocks.
 defaults: [yolov8, _self_]
 
 unit:

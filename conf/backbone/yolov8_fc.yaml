@@ -1,4 +1,4 @@
-# Each C2f becomes FC-C2f.
+# YOLOv8's backbone with FC-C2f blocks.
 defaults: [yolov8, _self_]
 
 unit:

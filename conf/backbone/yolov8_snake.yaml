@@ -1,4 +1,4 @@
-# Subtle-YOLOv8's: at level 3, each bottleneck's second layer gains two snake convolutions.
+# Subtle-YOLOv8's backbone: YOLOv8's with dynamic snake convolutions at level 3.
 defaults: [yolov8, _self_]
 
 unit:

@@ -1,3 +1,4 @@
+# YOLOv9's GELAN backbone.
 _target_: openwater.parts.Yolov9Backbone
 family: ${model.family}
 unit: null # replaces each bottleneck

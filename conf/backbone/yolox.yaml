@@ -1,4 +1,4 @@
-# YOLOX's.
+# YOLOX's CSPDarknet backbone, with a Focus stem.
 defaults: [yolov5, _self_]
 
 repeats: [3, 9, 9, 3]

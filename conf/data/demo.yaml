@@ -1,4 +1,4 @@
-# Small scenes with large objects, for recipe=demo.
+# Small generated scenes with large objects, for recipe=demo.
 defaults: [synthetic, _self_]
 
 train_images: 240

@@ -1,4 +1,4 @@
-# SeaDronesSee Object Detection v2, or any other data set that `data.root` points at. See docs/data.md.
+# SeaDronesSee v2, or any COCO, YOLO or Pascal VOC data set at data.root.
 _target_: openwater.datasets.folder
 root: data/seadronessee
 limit: null  # images per split, spread evenly over it

@@ -1,4 +1,4 @@
-# Generated sea scenes. They need no download and are written once, into the cache.
+# Generated sea scenes, which need no download.
 _target_: openwater.datasets.synthetic
 train_images: 256
 val_images: 64

@@ -1,4 +1,4 @@
-# A reconstruction of MFEF-YOLO's TPDNV, built once into the cache. See docs/tpdnv.md.
+# A reconstruction of MFEF-YOLO's TPDNV from TinyPerson, DIOR and NWPU VHR-10.
 _target_: openwater.datasets.tpdnv
 root: data/tpdnv  # holds a folder for each source
 tinyperson: null  # or name each source's folder, wherever it is

@@ -1,5 +1,5 @@
 # @package _global_
-# DFLM-YOLO.
+# DFLM-YOLO: YOLOv8s with SOM, DSConv, FC-C2f and the LMFN neck.
 defaults:
   - override /model: dflm
   - override /augmentation: som

@@ -1,5 +1,5 @@
 # @package _global_
-# A+B with heads on P2 to P4.
+# YOLO11n with DBSPPF, C3k2_ODConv and heads on P2 to P4.
 defaults:
   - mfef_full
   - override /neck: pan

@@ -1,5 +1,5 @@
 # @package _global_
-# A+B+C with C3k2_Faster and DySample.
+# mfef_abc with C3k2_Faster and DySample in the neck.
 defaults:
   - mfef_full
   - override /neck: pan_faster_dysample

@@ -1,5 +1,5 @@
 # @package _global_
-# A+B+C with C3k2_Faster.
+# mfef_abc with C3k2_Faster in the neck.
 defaults:
   - mfef_full
   - override /neck: pan_faster

@@ -1,5 +1,5 @@
 # @package _global_
-# YOLO11n's network, with what measurably helped it in sweep=openwater_ablation.
+# YOLO11n trained on high-resolution crops with AdamW, and run at two scales.
 defaults:
   - yolo11n
   - override /recipe: highres_adamw

@@ -1,5 +1,5 @@
 # @package _global_
-# MFEF-YOLO's baseline.
+# YOLO11n, the baseline of MFEF-YOLO.
 defaults:
   - override /model: yolo11n
   - _self_

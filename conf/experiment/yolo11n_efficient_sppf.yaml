@@ -1,5 +1,5 @@
 # @package _global_
-# YOLO11n with another pooling block.
+# YOLO11n with Efficient-SPPF in place of SPPF.
 defaults:
   - yolo11n
   - override /pooling: efficient_sppf

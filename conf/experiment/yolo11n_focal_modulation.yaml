@@ -1,5 +1,5 @@
 # @package _global_
-# YOLO11n with another pooling block.
+# YOLO11n with focal modulation in place of SPPF.
 defaults:
   - yolo11n
   - override /pooling: focal_modulation

@@ -1,5 +1,5 @@
 # @package _global_
-# YOLO11n with another neck, on P2 to P4.
+# YOLO11n with Slim-neck on P2 to P4.
 defaults:
   - yolo11n_p2
   - override /neck: slimneck

@@ -1,5 +1,5 @@
 # @package _global_
-# YOLO11s.
+# YOLO11s with the papers' recipe.
 defaults:
   - override /model: yolo11s
   - _self_

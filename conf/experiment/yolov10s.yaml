@@ -1,5 +1,5 @@
 # @package _global_
-# YOLOv10s.
+# YOLOv10s, which needs no NMS, with the papers' recipe.
 defaults:
   - override /model: yolov10s
   - _self_

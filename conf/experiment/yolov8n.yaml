@@ -1,5 +1,5 @@
 # @package _global_
-# YOLOv8n.
+# YOLOv8n with the papers' recipe.
 defaults:
   - override /model: yolov8n
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# DFLM-YOLO's baseline.
+# YOLOv8s, the baseline of DFLM-YOLO.
 defaults:
   - override /model: yolov8s
   - _self_

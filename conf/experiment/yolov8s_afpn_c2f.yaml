@@ -1,5 +1,5 @@
 # @package _global_
-# YOLOv8s with another neck, on P2 to P5.
+# YOLOv8s with the AFPN_C2f neck on P2 to P5.
 defaults:
   - yolov8s
   - override /neck: afpn_c2f

@@ -1,5 +1,5 @@
 # @package _global_
-# YOLOX-s.
+# YOLOX-s with its authors' optimiser and schedule.
 defaults:
   - override /model: yolox_s
   - override /recipe: yolox

@@ -1,3 +1,4 @@
+# Faster R-CNN's two stages: a region proposal network and a box head.
 _target_: openwater.parts.RCNNHead
 anchor_scale: 8 # an anchor's side, in strides
 assigner:

@@ -1,4 +1,4 @@
-# RetinaNet's head, with gradient-harmonised losses.
+# RetinaNet's head with gradient-harmonised (GHM) losses.
 _target_: openwater.parts.RetinaHead
 depth: 4
 anchor_scale: 4 # the smallest anchor's side, in strides

@@ -1,3 +1,4 @@
+# Faster R-CNN's head with Libra R-CNN's balanced sampling and balanced L1 loss.
 defaults: [faster_rcnn, _self_]
 
 anchor_sampler:

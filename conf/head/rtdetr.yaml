@@ -1,4 +1,4 @@
-# It needs the rtdetr extra.
+# RT-DETR's transformer decoder. It needs the rtdetr extra.
 _target_: openwater.parts.RTDetrHead
 depth: 3
 queries: 300 # no image gets more boxes than this

@@ -1,4 +1,4 @@
-# Subtle-YOLOv8's: Wise-IoU, and branches for each of two maps at the finest level.
+# Subtle-YOLOv8's head, with Wise-IoU and branches for two maps at the finest level.
 defaults: [yolov8, _self_]
 
 finest_parts: [2, 1] # [1] reads it as one map

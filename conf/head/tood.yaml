@@ -1,3 +1,4 @@
+# TOOD's task-aligned head.
 _target_: openwater.parts.ToodHead
 depth: 6
 atss_epochs: 4

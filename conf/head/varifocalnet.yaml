@@ -1,3 +1,4 @@
+# VarifocalNet's head, with the varifocal loss and box refinement.
 _target_: openwater.parts.VarifocalHead
 depth: 3
 assigner:

@@ -1,3 +1,4 @@
+# YoloOW's anchor-based head, with nine anchors on three levels.
 _target_: openwater.parts.AnchoredHead
 anchors: # [width, height] in pixels, for each level from the finest
   - [[6, 6], [8, 10], [12, 16]]

@@ -1,4 +1,4 @@
-# Two of YOLO11's heads, of which the one that detects needs no suppression.
+# YOLOv10's one-to-many and one-to-one heads, which need no NMS.
 defaults: [yolo11, _self_]
 
 _target_: openwater.parts.DualYoloHead

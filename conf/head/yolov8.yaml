@@ -1,3 +1,4 @@
+# YOLOv8's anchor-free head, with the distribution focal loss.
 _target_: openwater.parts.YoloHead
 separable: false
 assigner:

@@ -1,4 +1,4 @@
-# YOLOv8's head as YOLOv6n has it.
+# YOLOv8's head with ReLU activations, for YOLOv6n.
 defaults: [yolov8, _self_]
 
 activation: relu

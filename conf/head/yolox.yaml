@@ -1,3 +1,4 @@
+# YOLOX's decoupled head, with SimOTA assignment.
 _target_: openwater.parts.YoloxHead
 box_gain: 5.0
 l1_epochs: 15 # the last ones

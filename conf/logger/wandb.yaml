@@ -1,3 +1,4 @@
+# Weights & Biases: online if you are logged in, and offline otherwise.
 project: ${oc.env:WANDB_PROJECT,openwater}
 entity: null
 mode: auto # online if you are logged in, and offline otherwise

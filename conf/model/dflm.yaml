@@ -1,4 +1,5 @@
 # @package _global_
+# DFLM-YOLO's network: an FC-C2f and DSConv backbone, and LMFN on P2 to P5.
 defaults:
   - /backbone: dflm
   - /pooling: sppf

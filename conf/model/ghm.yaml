@@ -1,4 +1,5 @@
 # @package _global_
+# RetinaNet with ResNet-101 and the GHM losses.
 defaults:
   - /backbone: resnet101
   - /pooling: none

@@ -1,4 +1,5 @@
 # @package _global_
+# MFEF-YOLO's network: a C3k2_ODConv backbone, DBSPPF, and IMFFNet on P2 to P4.
 defaults:
   - /backbone: yolo11_odconv
   - /pooling: dbsppf

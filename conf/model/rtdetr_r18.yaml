@@ -1,4 +1,5 @@
 # @package _global_
+# RT-DETR with ResNet-18-D. It needs the rtdetr extra.
 defaults:
   - /backbone: resnet18d
   - /pooling: none

@@ -1,4 +1,5 @@
 # @package _global_
+# Subtle-YOLOv8's network, as its authors released it.
 defaults:
   - /backbone: yolov8_snake
   - /pooling: sppf

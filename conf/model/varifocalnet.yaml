@@ -1,4 +1,5 @@
 # @package _global_
+# VarifocalNet with ResNet-50 and an FPN.
 defaults:
   - /backbone: resnet50
   - /pooling: none

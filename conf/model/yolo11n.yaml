@@ -1,4 +1,5 @@
 # @package _global_
+# YOLO11, nano.
 defaults:
   - /backbone: yolo11
   - /pooling: sppf

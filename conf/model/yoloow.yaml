@@ -1,4 +1,5 @@
 # @package _global_
+# YoloOW's anchor-based network.
 defaults:
   - /backbone: yoloow
   - /pooling: sppc

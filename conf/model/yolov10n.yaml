@@ -1,4 +1,5 @@
 # @package _global_
+# YOLOv10, nano.
 defaults:
   - /backbone: yolov10
   - /pooling: sppf

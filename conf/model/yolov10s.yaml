@@ -1,4 +1,5 @@
 # @package _global_
+# YOLOv10, small.
 defaults:
   - /backbone: yolov10_cib
   - /pooling: sppf

@@ -1,4 +1,5 @@
 # @package _global_
+# YOLOv5, small, with YOLOv8's anchor-free head.
 defaults:
   - /backbone: yolov5
   - /pooling: sppf

@@ -1,4 +1,5 @@
 # @package _global_
+# YOLOv6, nano, with YOLOv8's head.
 defaults:
   - /backbone: yolov6
   - /pooling: sppf_relu

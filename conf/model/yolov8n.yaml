@@ -1,4 +1,5 @@
 # @package _global_
+# YOLOv8, nano.
 defaults:
   - /backbone: yolov8
   - /pooling: sppf

@@ -1,4 +1,5 @@
 # @package _global_
+# YOLOv8, small.
 defaults: [yolov8n, _self_]
 
 model: {width: 0.5}

@@ -1,4 +1,5 @@
 # @package _global_
+# YOLOv9, tiny, without the auxiliary branch.
 defaults:
   - /backbone: yolov9
   - /pooling: sppf

@@ -1,4 +1,5 @@
 # @package _global_
+# YOLOX, small.
 defaults:
   - /backbone: yolox
   - /pooling: sppf

@@ -1,4 +1,4 @@
-# C2f replaces the residual units.
+# AFPN with C2f blocks in place of its residual units.
 defaults: [afpn, _self_]
 
 block:

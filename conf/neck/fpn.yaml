@@ -1,3 +1,4 @@
+# The feature pyramid network (FPN): a top-down path with lateral connections.
 _target_: openwater.parts.FPN
 levels: ${model.levels}
 family: ${model.family}

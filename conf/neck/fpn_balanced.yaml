@@ -1,4 +1,4 @@
-# Libra R-CNN's.
+# Libra R-CNN's balanced feature pyramid, on top of an FPN.
 defaults: [fpn, _self_]
 
 refine:

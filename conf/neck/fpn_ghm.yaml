@@ -1,4 +1,4 @@
-# RetinaNet's way to levels 6 and 7.
+# RetinaNet's FPN, whose levels 6 and 7 are convolved from the backbone's last map.
 defaults: [fpn, _self_]
 
 extension: convolve_backbone

@@ -1,4 +1,4 @@
-# VarifocalNet's way to levels 6 and 7.
+# VarifocalNet's FPN: TOOD's, with a ReLU between the extra levels.
 defaults: [fpn, _self_]
 
 extension: convolve_rectified

@@ -1,4 +1,4 @@
-# RT-DETR's. It needs the rtdetr extra.
+# RT-DETR's hybrid encoder. It needs the rtdetr extra.
 _target_: openwater.parts.HybridEncoder
 levels: ${model.levels}
 family: ${model.family}

@@ -1,4 +1,4 @@
-# MFEF-YOLO's neck: CMFFM feeds each output block.
+# MFEF-YOLO's neck: a PAN with C3k2_Faster, DySample and CMFFM fusion.
 defaults: [pan_faster_dysample, _self_]
 
 fusion:

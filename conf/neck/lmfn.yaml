@@ -1,4 +1,4 @@
-# DFLM-YOLO's neck: each C2f becomes DRB-C2f.
+# DFLM-YOLO's neck: AFPN with DRB-C2f blocks.
 defaults: [afpn_c2f, _self_]
 
 block:

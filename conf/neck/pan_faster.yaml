@@ -1,4 +1,4 @@
-# The output blocks become C3k2_Faster.
+# A PAN whose output blocks are C3k2_Faster.
 defaults: [pan, _self_]
 
 output_unit:

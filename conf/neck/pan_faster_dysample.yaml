@@ -1,4 +1,4 @@
-# DySample replaces nearest-neighbour upsampling.
+# A PAN with C3k2_Faster blocks and DySample upsampling.
 defaults: [pan_faster, _self_]
 
 upsample:

@@ -1,4 +1,4 @@
-# YOLOv5's and YOLOX's: a 1×1 layer narrows each map on the way down.
+# The PAN of YOLOv5 and YOLOX, in which a 1×1 convolution narrows each top-down map.
 defaults: [pan, _self_]
 
 narrow: true

@@ -1,4 +1,5 @@
-# YOLO-Remote's, as released: a channel gate opens the top-down path, and P4 reads the N4 block's input.
+# YOLO-Remote's PAN, with channel attention.
+# As released, a channel gate opens the top-down path, and P4 reads the N4 block's input.
 defaults: [pan, _self_]
 
 entry:

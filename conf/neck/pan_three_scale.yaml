@@ -1,4 +1,4 @@
-# YoloOW's: each top-down block also reads the next finer level.
+# YoloOW's PAN, in which each top-down block also reads the next finer level.
 defaults: [pan, _self_]
 
 junction:

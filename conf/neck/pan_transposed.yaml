@@ -1,4 +1,4 @@
-# YOLOv6's: upsampling is learned.
+# YOLOv6's PAN, which upsamples with transposed convolutions.
 defaults: [pan_narrowed, _self_]
 
 upsample:

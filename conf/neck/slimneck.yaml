@@ -1,4 +1,4 @@
-# Slim-neck.
+# Slim-neck: a PAN of GSConv and VoV-GSCSP blocks.
 defaults: [pan, _self_]
 
 block:

@@ -1,3 +1,4 @@
+# Subtle-YOLOv8's neck.
 _target_: openwater.parts.SubtleNeck
 levels: ${model.levels}
 family: ${model.family}

@@ -1,1 +1,2 @@
+# MFEF-YOLO's dual-branch SPPF.
 _target_: openwater.parts.DBSPPF

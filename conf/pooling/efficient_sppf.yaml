@@ -1,4 +1,4 @@
-# Efficient-SPPF, as its authors released it.
+# YOLO-Remote's Efficient-SPPF, which adds global maximum and average pooling.
 defaults: [sppf, _self_]
 
 global_context: true

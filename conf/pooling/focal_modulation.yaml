@@ -1,1 +1,2 @@
+# FocalNet's focal modulation block.
 _target_: openwater.parts.FocalModulation

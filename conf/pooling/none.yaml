@@ -1,1 +1,2 @@
+# No pooling block.
 _target_: openwater.parts.NoPooling

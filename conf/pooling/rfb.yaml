@@ -1,1 +1,2 @@
+# The receptive field block (RFB), with parallel dilated convolutions.
 _target_: openwater.parts.RFB

@@ -1,4 +1,4 @@
-# SPPF-LSKA.
+# SPPF with large separable kernel attention (LSKA).
 defaults: [sppf, _self_]
 
 attention:

@@ -1,4 +1,4 @@
-# YOLOv6's.
+# SPPF with ReLU activations, as in YOLOv6.
 defaults: [sppf, _self_]
 
 activation: relu

@@ -1,5 +1,5 @@
 # @package _global_
-# Enough for data=demo in a few minutes on two cores. It says nothing about the papers.
+# Eight epochs at 160 px: enough to try the tools on data=demo, not to compare models.
 defaults: [paper, _self_]
 
 epochs: 8

@@ -1,5 +1,5 @@
 # @package _global_
-# For `weights=…`: shorter and gentler than training from scratch.
+# A shorter schedule at a lower learning rate, for fine-tuning from weights=RUN.
 defaults: [paper, _self_]
 
 epochs: 40

@@ -1,5 +1,5 @@
 # @package _global_
-# The papers' recipe at the same cost, on crops of frames three times as large.
+# The papers' recipe on 640 px crops of frames resized to 1920 px.
 defaults: [paper, _self_]
 
 working_size: 1920

@@ -1,5 +1,5 @@
 # @package _global_
-# recipe=highres with an update after every batch, by AdamW: a small data set gives few updates otherwise.
+# High-resolution crops with AdamW and an update after every batch, for small data sets.
 epochs: 200
 batch_size: 8
 image_size: 640

@@ -1,5 +1,6 @@
 # @package _global_
-# MMDetection's 1× schedule. Eight batches of two images make an update, as its eight GPUs do.
+# MMDetection's 1× schedule: SGD for 12 epochs.
+# Eight batches of two images make an update, as on MMDetection's eight GPUs.
 epochs: 12
 batch_size: 2
 image_size: 1344 # its 1333, as a multiple of 32

@@ -1,5 +1,5 @@
 # @package _global_
-# GHM's.
+# GHM's recipe: one_x_dense with gradient clipping.
 defaults: [one_x_dense, _self_]
 
 recipe:

@@ -1,5 +1,5 @@
 # @package _global_
-# VarifocalNet's.
+# VarifocalNet's recipe: one_x_dense with twice the learning rate for biases.
 defaults: [one_x_dense, _self_]
 
 recipe:

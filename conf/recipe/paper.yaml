@@ -1,5 +1,6 @@
 # @package _global_
-# MFEF-YOLO's settings, with the framework defaults of 2024 where the paper is silent.
+# MFEF-YOLO's recipe: SGD for 200 epochs at 640 px.
+# Where the paper is silent, these are its framework's defaults of 2024.
 epochs: 200
 batch_size: 8
 image_size: 640

@@ -1,5 +1,6 @@
 # @package _global_
-# RT-DETR's 6× schedule (arXiv 2304.08069, Table A). The rate stays constant after the warm-up.
+# RT-DETR's recipe: AdamW for 72 epochs.
+# The 6× schedule of arXiv 2304.08069, Table A. The learning rate is constant after the warm-up.
 epochs: 72
 batch_size: 16
 image_size: 640

@@ -1,5 +1,6 @@
 # @package _global_
-# YoloOW's, but from scratch: its authors start from a checkpoint of theirs.
+# YoloOW's recipe: SGD for 300 epochs at 1280 px.
+# It trains from scratch, whereas the authors start from a checkpoint of theirs.
 defaults: [paper, _self_]
 
 epochs: 300

@@ -1,5 +1,6 @@
 # @package _global_
-# YOLOX's (arXiv 2107.08430). Eight batches of eight images make an update.
+# YOLOX's recipe: SGD for 300 epochs with cosine decay.
+# From arXiv 2107.08430. Eight batches of eight images make an update.
 epochs: 300
 batch_size: 8
 image_size: 640

@@ -1,4 +1,4 @@
-# Every ablation of both papers.
+# Every ablation of both papers, without the comparisons of whole detectors.
 include:
   - mfef_table3
   - mfef_table4

@@ -1,3 +1,4 @@
+# IMFFNet, CSFCN and Slim-neck on YOLO11n, as `make demo` trains them.
 title: Three necks on generated scenes
 baseline: IMFFNet
 rows:

@@ -1,3 +1,4 @@
+# DFLM-YOLO's Table 8: its eight ablation groups.
 title: "DFLM-YOLO, Table 8: ablation groups"
 baseline: "1: YOLOv8s"
 note: >-

@@ -1,3 +1,4 @@
+# DFLM-YOLO's Table 1: YOLOv8s with and without small object multiplication.
 title: "DFLM-YOLO, Table 1: small object multiplication"
 baseline: "YOLOv8s"
 note: >-

@@ -1,3 +1,4 @@
+# DFLM-YOLO's Table 2: YOLOv8s with and without DSConv.
 title: "DFLM-YOLO, Table 2: DSConv"
 baseline: "YOLOv8s"
 note: >-

@@ -1,3 +1,4 @@
+# DFLM-YOLO's Table 3: light backbones.
 title: "DFLM-YOLO, Table 3: light backbones"
 baseline: "YOLOv8s"
 note: >-

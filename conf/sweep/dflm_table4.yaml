@@ -1,3 +1,4 @@
+# DFLM-YOLO's Table 4: C2f, FB-C2f and FC-C2f.
 title: "DFLM-YOLO, Table 4: FC-C2f"
 baseline: "YOLOv8s"
 note: >-

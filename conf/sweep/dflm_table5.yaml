@@ -1,3 +1,4 @@
+# DFLM-YOLO's Table 5: the AFPN, AFPN_C2f and LMFN necks.
 title: "DFLM-YOLO, Table 5: necks"
 baseline: "YOLOv8s"
 note: >-

@@ -1,3 +1,4 @@
+# DFLM-YOLO's Table 9: other detectors on SeaDronesSee.
 title: "DFLM-YOLO, Table 9: other detectors"
 baseline: "DFLM-YOLO"
 whole_models: true

@@ -1,3 +1,4 @@
+# MFEF-YOLO's Table 3: its four changes, added to YOLO11n in turn.
 title: "MFEF-YOLO, Table 3: ablation"
 baseline: "YOLO11n"
 note: >-

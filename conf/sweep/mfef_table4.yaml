@@ -1,3 +1,4 @@
+# MFEF-YOLO's Table 4: heads on P3 to P5, P2 to P5 and P2 to P4.
 title: "MFEF-YOLO, Table 4: detection heads"
 baseline: "P3–P5"
 rows:

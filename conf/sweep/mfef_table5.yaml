@@ -1,3 +1,4 @@
+# MFEF-YOLO's Table 5: C3k2_Faster, DySample and CMFFM, added in turn.
 title: "MFEF-YOLO, Table 5: the parts of IMFFNet"
 baseline: "A+B+C"
 rows:

@@ -1,3 +1,4 @@
+# MFEF-YOLO's Table 6: other detectors on SeaDronesSee.
 title: "MFEF-YOLO, Table 6: other detectors on SeaDronesSee"
 baseline: "MFEF-YOLO"
 whole_models: true

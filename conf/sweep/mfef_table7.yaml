@@ -1,3 +1,4 @@
+# MFEF-YOLO's Table 7: other detectors on TPDNV.
 title: "MFEF-YOLO, Table 7: other detectors on TPDNV"
 baseline: "MFEF-YOLO"
 whole_models: true

@@ -1,3 +1,4 @@
+# MFEF-YOLO's Table 8: SPPF, DBSPPF and four other pooling blocks.
 title: "MFEF-YOLO, Table 8: pooling blocks"
 baseline: "SPPF"
 rows:

@@ -1,3 +1,4 @@
+# MFEF-YOLO's Table 9: IMFFNet, CGAFusion, CSFCN and Slim-neck.
 title: "MFEF-YOLO, Table 9: necks"
 baseline: "IMFFNet"
 note: >-

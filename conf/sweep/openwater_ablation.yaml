@@ -1,3 +1,4 @@
+# The ablation behind openwater_n: single changes to YOLO11n on high-resolution crops.
 title: "Choosing openwater_n"
 baseline: "AdamW"
 note: >-
