@@ -14,7 +14,6 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from openwater.experiments.runs.stored import find_runs
 from PIL import Image
 from scipy import stats
 from staged_runs import settings_id, stage_evaluation, stage_manifest, stage_run
@@ -27,6 +26,7 @@ from openwater.experiments.report import analyses, gallery_examples
 from openwater.experiments.report.comparisons import compare
 from openwater.experiments.report.measures import ACCURACY
 from openwater.experiments.runs.result import write_result
+from openwater.experiments.runs.stored import find_runs
 from openwater.experiments.sweeps.tables import Row, Table
 from openwater.files import write_json
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pytest
 from experiments.test_report_tables import BASE, OTHER, comparisons, full_size_entry, paper_table
-from openwater.experiments.runs.stored import read_runs
 from staged_runs import settings_id, shaken, stage_manifest, stage_run
 from support import result
 
@@ -14,6 +13,7 @@ from openwater.experiments.report.comparability import departures
 from openwater.experiments.report.comparison_tables import results_sheet
 from openwater.experiments.report.published import published_sheet
 from openwater.experiments.runs.result import record_scores, write_predictions, write_result
+from openwater.experiments.runs.stored import read_runs
 from openwater.experiments.sweeps.tables import Row, Table
 
 
@@ -42,7 +42,7 @@ def test_each_row_shows_how_it_was_trained():
 )
 def test_a_detector_is_held_to_its_own_recipe(overrides, reason):
     found = departures(full_size_entry(Row("row", "faster_rcnn"), *overrides))
-    assert [reason in text for text in found] == [True] * bool(reason)
+    assert [reason in text for text in found] == ([True] if reason else [])
 
 
 def test_what_the_paper_leaves_open_is_never_called_comparable():
@@ -76,7 +76,7 @@ def test_a_table_on_the_test_split_shows_no_validation_scores(tmp_path):
     moved = shutil.move(first, tmp_path / "moved")
     comparison, _ = comparisons(moved)  # and a ranking, for the evaluation of other weights
     (run,) = comparison.entries[0].runs
-    assert (run.get("metrics", "AP"), run.settings["seed"], len(run.history)) == (expected, 0, 4)
+    assert (run.get("metrics", "AP"), run.settings.seed, len(run.history)) == (expected, 0, 4)
     sheet = results_sheet(comparison)
     assert list(texts(sheet)) == ["base", "other (not scored)"]
     assert "base lacks seed 1 (not scored on test)." in sheet.notes

@@ -8,7 +8,6 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from openwater.experiments.runs.stored import Run, find_runs, read_runs
 from staged_runs import settings_id, stage_evaluation, stage_manifest, stage_run
 from support import result, settings
 
@@ -24,6 +23,8 @@ from openwater.experiments.report.outcomes import read_outcomes
 from openwater.experiments.report.published import published_sheet
 from openwater.experiments.report.table_formats import to_latex, to_markdown
 from openwater.experiments.runs.result import write_result
+from openwater.experiments.runs.stored import Run, StoredSettings, find_runs, read_runs
+from openwater.experiments.sweeps.protocol import compose_protocol
 from openwater.experiments.sweeps.tables import Row, Table, load_tables
 from openwater.files import write_json
 
@@ -53,8 +54,8 @@ def full_size_entry(row, *overrides, choices=None, training_images=8930):
         "metrics": {"per_class": dict.fromkeys(CLASSES), "paper": {"mAP50": 0.5}},
     }
     run = Run(Path(), stored)
-    vars(run)["settings"] = settings(*row.arguments(), *overrides)
-    return Entry(row, [] if row.not_built else [run])
+    vars(run)["settings"] = StoredSettings.from_config(settings(*row.arguments(), *overrides))
+    return Entry(row, []) if row.not_built else Entry(row, [run], protocol=compose_protocol(row))
 
 
 def paper_table(name, *overrides, with_choices=False):
@@ -107,7 +108,7 @@ def test_ticks_are_those_of_the_papers(name, expected):
 )
 def test_only_the_papers_own_experiment_is_comparable(experiment, overrides, reason):
     found = departures(full_size_entry(Row("row", experiment), *overrides))
-    assert [reason in text for text in found] == [True] * bool(reason)
+    assert [reason in text for text in found] == ([True] if reason else [])
 
 
 def test_less_training_data_is_not_comparable():

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 
@@ -32,7 +31,7 @@ def check_classes(known: Sequence[str], split: Split) -> None:
 
 def detect(runtime: Runtime, split: Split, cap: int) -> list[Detections]:
     """For each frame, in original pixels and with the split's own class indices."""
-    runtime.card = card = replace(runtime.card, detection_cap=cap)
+    card = runtime.card
     # In the very batches that training validates in, so that a run's figures repeat exactly.
     samples = DecodedSamples(split, card.image_size)
     found = detect_batches(runtime, runtime.head, split, samples, runtime.framing, cap)

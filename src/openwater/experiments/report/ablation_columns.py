@@ -20,7 +20,7 @@ class Switch(NamedTuple):
 
 def switches(comparison: Comparison) -> list[Switch]:
     """Settings of one group that always come together make one switch. What is merely replaced makes none."""
-    settings = {entry: _settings(entry.runs[0]) for entry in comparison.scored if entry.runs[0].settings}
+    settings = {entry: _flat_settings(entry.runs[0]) for entry in comparison.entries if entry.settings}
     base = settings.get(comparison.baseline, {})
     bundles: dict[tuple[str, frozenset[Entry]], dict[Place, str]] = {}
     for own in settings.values():
@@ -37,16 +37,17 @@ def switches(comparison: Comparison) -> list[Switch]:
     ]
 
 
-def _settings(run: Run) -> dict[Place, str]:
+def _flat_settings(run: Run) -> dict[Place, str]:
     stored = run.settings
-    chosen = {group: stored.get(group) or {} for group in GROUPS}
+    assert stored
+    chosen = {group: getattr(stored, group) for group in GROUPS}
     for group in GROUPS[1:]:  # these repeat the model's
         chosen[group] = {
             key: value for key, value in chosen[group].items() if key not in ("family", "levels")
         }
     chosen["model"] = chosen["model"] | {"family": (chosen["model"].get("family") or {}).get(TARGET)}
-    chosen["recipe"] |= {"image_size": stored.get("image_size"), "weights": stored.get("weights")}
-    chosen["resolution"] = run.resolution
+    chosen["recipe"] |= {"image_size": stored.image_size, "weights": stored.weights}
+    chosen["resolution"] = stored.resolution
     chosen["trainer"] = {key: chosen["trainer"].get(key) for key in ("precision", "limit_train_batches")}
     chosen["data"] = {"train_images": run.get("training", "images")}
     return dict(_flattened(chosen, ()))

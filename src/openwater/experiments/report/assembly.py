@@ -96,7 +96,7 @@ def _facts(comparison: Comparison) -> list[str]:
     runs = [run for entry in comparison.scored for run in entry.runs]
     facts = [describe_data(runs[0])]
     for key in ("epochs", "image_size", "working_size"):
-        values = {run.settings.get(key) for run in runs}
+        values = {getattr(run.settings, key) if run.settings else None for run in runs}
         if len(values) == 1 and None not in values:
             facts.append(f"{key.replace('_', ' ')}: {values.pop()}")
     if len(comparison.drawn) < len(comparison.scored):

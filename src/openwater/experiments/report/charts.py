@@ -114,7 +114,7 @@ class Charts:
         histories = {
             entry: pd.concat(found)
             for entry in self.entries
-            if (found := [run.history for run in entry.runs if run.history is not None])
+            if (found := [run.history for run in entry.runs if not run.history.empty])
         }
         if not histories:
             return None

@@ -7,9 +7,9 @@ from openwater.experiments.report.ablation_columns import switches
 from openwater.experiments.report.breakdowns import Breakdown
 from openwater.experiments.report.comparisons import Comparison, Entry
 from openwater.experiments.report.measures import ACCURACY, COST, Measure, of_class
-from openwater.experiments.report.recipe_summary import TRAINING
 from openwater.experiments.report.significance import CONFIDENCE, Difference, Spread
 from openwater.experiments.report.table_formats import NOTHING, TICK, Cell, Column, Sheet
+from openwater.experiments.report.training_columns import TRAINING_COLUMNS
 
 ROW = Column("Row", kind="text")
 WITH_SPREAD = ("", "sd")
@@ -32,8 +32,17 @@ def cost_cell(entry: Entry, measure: Measure) -> Cell:
 def label_cell(entry: Entry) -> Cell:
     if entry.runs:
         return Cell.plain(entry.label)
-    state = "not built" if entry.row.not_built else "not scored" if entry.unscored else "no finished run"
+    if entry.row.not_built:
+        state = "not built"
+    elif entry.unscored:
+        state = "not scored"
+    else:
+        state = "no finished run"
     return Cell.plain(f"{entry.label} ({state})", "quiet")
+
+
+def _switch_cell(is_on: bool) -> Cell:
+    return Cell(TICK, (1,)) if is_on else Cell("", (0,))
 
 
 def signed(value: float) -> str:
@@ -52,11 +61,15 @@ def _rows(columns: Iterable[list[Cell]]) -> list[list[Cell]]:
 
 
 def seed_notes(comparison: Comparison) -> list[str]:
+    if not comparison.scored:
+        return []
     single = [entry.label for entry in comparison.scored if len(entry.runs) == 1]
     if len(single) == len(comparison.scored):
-        return ["Each row has one seed, so seed noise is unknown."] * bool(single)
-    unknown = [f"With one seed, seed noise is unknown for {', '.join(single)}."] * bool(single)
-    return ["Mean ± standard deviation over seeds.", *unknown]
+        return ["Each row has one seed, so seed noise is unknown."]
+    notes = ["Mean ± standard deviation over seeds."]
+    if single:
+        notes.append(f"With one seed, seed noise is unknown for {', '.join(single)}.")
+    return notes
 
 
 def results_sheet(comparison: Comparison) -> Sheet:
@@ -69,16 +82,13 @@ def results_sheet(comparison: Comparison) -> Sheet:
     columns = {ROW: [label_cell(entry) for entry in entries]}
     for switch in differing:
         columns[Column(switch.name, switch.group, kind="switch")] = [
-            Cell(TICK * (entry in switch.entries), (int(entry in switch.entries),))
-            if entry.runs and entry.runs[0].settings
-            else Cell()
-            for entry in entries
+            _switch_cell(entry in switch.entries) if entry.settings else Cell() for entry in entries
         ]
-    for heading, describe in TRAINING.items() if comparison.whole_models or too_many else ():
-        columns[Column(heading, "Training", kind="text")] = [
-            Cell.plain(describe(entry.runs[0].settings)) if entry.runs and entry.runs[0].settings else Cell()
-            for entry in entries
-        ]
+    if comparison.whole_models or too_many:
+        for heading, describe in TRAINING_COLUMNS.items():
+            columns[Column(heading, "Training", kind="text")] = [
+                Cell.plain(describe(entry.settings)) if entry.settings else Cell() for entry in entries
+            ]
     columns[Column("Seeds")] = [Cell.plain(len(entry.runs)) for entry in entries]
     for measure in ACCURACY.values():
         column = Column(measure.heading, measure.group, WITH_SPREAD)
@@ -114,7 +124,11 @@ def _run_notes(comparison: Comparison) -> list[str]:
     for entry in comparison.entries:
         if entry.row.not_built:
             notes.append(f"{entry.label} is not built. {entry.row.not_built}")
-        notes += [f"{entry.label} lacks seed {run.settings['seed']} ({run.status})." for run in entry.pending]
+        notes += [
+            f"{entry.label} lacks seed {run.settings.seed} ({run.status})."
+            for run in entry.pending
+            if run.settings
+        ]
         notes += [
             f"{entry.label} lacks seed {run.get('seed')} (not scored on {comparison.split})."
             for run in entry.unscored
@@ -143,7 +157,8 @@ def differences_sheet(comparison: Comparison) -> Sheet | None:
             "≈ marks a difference within noise: its interval holds zero. "
             "The intervals are not corrected for making many comparisons."
         )
-        notes += [f"With one seed, seed noise is unknown for {', '.join(unknown)}."] * bool(unknown)
+        if unknown:
+            notes.append(f"With one seed, seed noise is unknown for {', '.join(unknown)}.")
     return Sheet("differences", f"Differences from {baseline.label}", columns, rows, notes, warning)
 
 
@@ -156,7 +171,7 @@ def _difference_cell(difference: Difference | None) -> Cell:
     low, high, is_noise = value - margin, value + margin, verdict == "within noise"
     interval = f"[{signed(low)}, {signed(high)}]"
     return Cell(
-        "≈ " * is_noise + signed(value),
+        f"≈ {signed(value)}" if is_noise else signed(value),
         (value, low, high, verdict),
         interval,
         "quiet" if is_noise else verdict,
@@ -201,7 +216,7 @@ def breakdown_sheet(comparison: Comparison, breakdowns: Sequence[Breakdown]) -> 
             "so compare rows within a band. Frames without the metadata are in no band. "
             "A pitch of 90° is straight down."
         )
-    title = "By size" + " and flight conditions" * (len(breakdowns) > 1)
+    title = "By size and flight conditions" if len(breakdowns) > 1 else "By size"
     return Sheet(
         "breakdown", title, list(columns), _rows(columns.values()), notes, rules=frozenset([len(entries)])
     )

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from openwater.experiments.report.measures import Measure
+from openwater.experiments.report.protocols import read_protocol
 from openwater.experiments.report.significance import Difference, Spread, difference, spread
 from openwater.experiments.runs.identity import digest
-from openwater.experiments.runs.stored import Findings, Run, row_keys
+from openwater.experiments.runs.stored import Findings, Run, StoredSettings, row_keys
+from openwater.experiments.sweeps.protocol import TrainingProtocol
 from openwater.experiments.sweeps.tables import Row
 
 MOST_DRAWN = 10  # rows that one figure can tell apart
@@ -22,10 +24,16 @@ class Entry:
     runs: list[Run]  # finished, by seed
     pending: list[Run] = field(default_factory=list)  # unfinished or failed
     unscored: list[Run] = field(default_factory=list)  # finished, but not scored on the table's split
+    protocol: TrainingProtocol | None = None  # that its published figures presume
 
     @property
     def label(self) -> str:
         return self.row.label
+
+    @property
+    def settings(self) -> StoredSettings | None:
+        """What its seeds share."""
+        return self.runs[0].settings if self.runs else None
 
     @property
     def fingerprint(self) -> str | None:
@@ -82,28 +90,33 @@ def compare(findings: Findings, rank_by: Measure) -> list[Comparison]:
             groups.setdefault(run.get("settings_id") or str(run.path), []).append(run)
     pending = [run for run in findings.runs if run.status != "finished"]
 
-    def entry(row: Row, trained: str | None, shown: str | None) -> Entry:
-        own = [run for run in pending if run.get("id") == digest([trained, run.settings.get("seed")])]
-        runs = groups.get(shown or "", [])
-        seeds = {run.get("seed") for run in runs}
-        return Entry(
-            row, runs, own, [run for run in groups.get(trained or "", []) if run.get("seed") not in seeds]
-        )
+    def pending_seeds(settings_id: str | None) -> list[Run]:
+        return [
+            run
+            for run in pending
+            if run.settings and run.get("id") == digest([settings_id, run.settings.seed])
+        ]
 
     comparisons: list[Comparison] = []
     in_sweeps: set[str] = set()
     for manifest in findings.manifests:
-        rows = [dict(row) for row in manifest["rows"]]
-        keys = [row.pop("settings_id") for row in rows]
-        shown = row_keys(manifest)
-        in_sweeps.update(filter(None, keys + shown))
-        entries = [entry(Row(**row), *ids) for row, *ids in zip(rows, keys, shown, strict=True)]
+        entries = []
+        for stored, shown_id in zip(manifest["rows"], row_keys(manifest), strict=True):
+            trained_id = stored["settings_id"]
+            in_sweeps.update(filter(None, [trained_id, shown_id]))
+            row = Row(**{key: value for key, value in stored.items() if key != "settings_id"})
+            runs = groups.get(shown_id or "", [])
+            seeds = {run.get("seed") for run in runs}
+            unscored = [run for run in groups.get(trained_id or "", []) if run.get("seed") not in seeds]
+            entries.append(
+                Entry(row, runs, pending_seeds(trained_id), unscored, read_protocol(manifest, row))
+            )
         comparisons += _tables(manifest, entries)
 
     by_data: dict[str, dict[str, Entry]] = {}
     for key, runs in groups.items():
         alike = by_data.setdefault(runs[0].result["data"]["fingerprint"], {})
-        alike[key] = entry(Row(runs[0].row_name), key, key)
+        alike[key] = Entry(Row(runs[0].row_name), runs, pending_seeds(key))
     for everything in by_data.values():
         if set(everything) - in_sweeps:
             comparisons.append(_ranking(everything, in_sweeps, rank_by))
@@ -140,6 +153,6 @@ def _ranking(entries: dict[str, Entry], in_sweeps: set[str], rank_by: Measure) -
         f"Results on {describe_data(run)}",
         ranked,
         baseline=ranked[0],
-        notes=[f"Ranked by {rank_by.heading}; the first row is the baseline."] * (len(ranked) > 1),
+        notes=[f"Ranked by {rank_by.heading}; the first row is the baseline."] if len(ranked) > 1 else [],
         featured=[entry for key, entry in entries.items() if key not in in_sweeps],
     )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from openwater.experiments.report.comparability import departures, has_own_recipe
+from openwater.experiments.report.comparability import departures
 from openwater.experiments.report.comparison_tables import (
     ROW,
     WITH_SPREAD,
@@ -13,6 +13,7 @@ from openwater.experiments.report.comparison_tables import (
 )
 from openwater.experiments.report.comparisons import Comparison, Entry
 from openwater.experiments.report.measures import ACCURACY, COST, Measure, of_class
+from openwater.experiments.report.protocols import has_own_recipe
 from openwater.experiments.report.table_formats import Cell, Column, Sheet
 
 
@@ -25,7 +26,11 @@ def published_sheet(comparison: Comparison) -> Sheet | None:
     used = dict.fromkeys(measure for figures in printed.values() for measure in figures)
     measures = [measure for measure in dict.fromkeys([*known, *used]) if measure in used]
     reasons = {entry: departures(entry, comparison.data) for entry in entries if entry.runs}
-    assumed = [entry for entry, found in reasons.items() if not found and has_own_recipe(entry.row)]
+    assumed = [
+        entry
+        for entry, found in reasons.items()
+        if not found and entry.protocol and has_own_recipe(entry.protocol)
+    ]
 
     columns = [ROW, Column("Comparable", kind="text")]
     for measure in measures:
@@ -65,7 +70,7 @@ def _printed(published: dict[str, Any]) -> dict[Measure, Cell]:
     def cell(key: str, value: float | str) -> Cell:
         is_derived = key in published.get("derived", ())
         text = f"{value:.3f}" if key in ACCURACY and isinstance(value, float) else str(value)
-        return Cell(text + "†" * is_derived, (value, int(is_derived)), style="published")
+        return Cell(f"{text}†" if is_derived else text, (value, int(is_derived)), style="published")
 
     known = ACCURACY | COST
     cells = {known[key]: cell(key, value) for key, value in published.items() if key in known}

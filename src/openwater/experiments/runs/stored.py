@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,53 @@ from openwater.training.history import history_file
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class StoredSettings:
+    """What a run's config.yaml says of how it was trained. Config groups stay mappings."""
+
+    seed: int
+    epochs: int
+    batch_size: int
+    image_size: int
+    working_size: int | None = None
+    weights: str | None = None
+    data: dict[str, Any] = field(default_factory=dict)
+    model: dict[str, Any] = field(default_factory=dict)
+    backbone: dict[str, Any] = field(default_factory=dict)
+    pooling: dict[str, Any] = field(default_factory=dict)
+    neck: dict[str, Any] = field(default_factory=dict)
+    head: dict[str, Any] = field(default_factory=dict)
+    augmentation: dict[str, Any] = field(default_factory=dict)
+    crops: dict[str, Any] = field(default_factory=dict)
+    views: dict[str, Any] = field(default_factory=dict)
+    recipe: dict[str, Any] = field(default_factory=dict)
+    trainer: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "StoredSettings":
+        names = {item.name for item in fields(cls)}
+        return cls(**{key: value for key, value in config.items() if key in names and value is not None})
+
+    @property
+    def has_pretrained_backbone(self) -> bool:
+        return bool(self.backbone.get("pretrained"))
+
+    @property
+    def resolution(self) -> dict[str, Any]:
+        """The settings for crops and views, as far as they are in use."""
+        used: dict[str, Any] = {}
+        if self.working_size:
+            used["working_size"] = self.working_size
+            used |= {key: value for key, value in self.crops.items() if key != "_target_"}
+        if self.views.get("tile"):
+            used |= {key: self.views[key] for key in ("tile", "overlap", "whole_frame")}
+        if self.views.get("flip"):
+            used["flip"] = True
+        if self.views.get("scales", [1]) != [1]:
+            used["averaged_scales"] = self.views["scales"]
+        return used
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """A training run in any state, or a result of `evaluate`, which has no settings and no history.
@@ -30,6 +77,16 @@ class Run:
     path: Path
     result: dict[str, Any]
     trained_in: Path | None = None  # the run's folder, if this is such a subfolder
+
+    def __repr__(self) -> str:
+        ap = self.metrics.get("AP")
+        outcome = self.status if ap is None else f"{self.status}, AP {ap:.3f}"
+        return f"<Run {self.name}: {outcome}, in {self.path}>"
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """As in result.json, and empty unless the run finished."""
+        return self.result.get("metrics") or {}
 
     @property
     def status(self) -> str:
@@ -53,30 +110,21 @@ class Run:
         return value
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> StoredSettings | None:
         path = (self.trained_in or self.path) / "config.yaml"
+        if not path.exists():
+            return None
         try:
-            return dict(parse_yaml(path.read_bytes())) if path.exists() else {}
+            return StoredSettings.from_config(dict(parse_yaml(path.read_bytes())))
         except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
             raise OpenwaterError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
 
-    @property
-    def resolution(self) -> dict[str, Any]:
-        """Its settings for crops and views, as far as they are in use."""
-        stored, views = self.settings, self.settings.get("views") or {}
-        used = (
-            {"working_size": stored["working_size"], **stored["crops"]} if stored.get("working_size") else {}
-        )
-        used |= {key: views[key] for key in ("tile", "overlap", "whole_frame")} if views.get("tile") else {}
-        used |= {"flip": True} if views.get("flip") else {}
-        used |= {"averaged_scales": views["scales"]} if views.get("scales", [1]) != [1] else {}
-        return {key: value for key, value in used.items() if key != "_target_"}
-
     @cached_property
-    def history(self) -> pd.DataFrame | None:
+    def history(self) -> pd.DataFrame:
+        """A row for each finished epoch, as in history.csv."""
         path = history_file(self.trained_in or self.path)
         try:
-            return pd.read_csv(path, index_col="epoch", dtype=float) if path.exists() else None
+            return pd.read_csv(path, index_col="epoch", dtype=float) if path.exists() else pd.DataFrame()
         except (OSError, ValueError) as error:
             raise OpenwaterError(f"Cannot read {path}: {error}") from error
 
@@ -114,16 +162,24 @@ def find_runs(folder: Path) -> Findings:
                 findings.notes.append(f"{place} is the same run as {original.path}, and is counted once.")
             else:
                 findings.runs.append(run)
-        for path in sorted(place.glob("*.json")) if place.name == "sweeps" else ():
+        if place.name != "sweeps":
+            continue
+        for path in sorted(place.glob("*.json")):
             try:
                 manifest = read_record(path)
-                if {"name", "rows", "baseline"} <= set(manifest) and manifest not in findings.manifests:
+                if _is_new_manifest(manifest, findings.manifests):
                     findings.manifests.append(manifest)
             except OpenwaterError as error:
                 findings.notes.append(str(error))
     if not findings.runs:
         raise OpenwaterError(f"There is no run in {folder}, and no result of `openwater evaluate`.")
     return findings
+
+
+def _is_new_manifest(record: dict[str, Any], known: list[dict[str, Any]]) -> bool:
+    """A sweep is the same with or without its rows' protocols, which 0.1.0 did not store."""
+    is_manifest = {"name", "rows", "baseline"} <= set(record)
+    return is_manifest and all(record | {"protocols": {}} != other | {"protocols": {}} for other in known)
 
 
 def _folders(top: Path) -> Iterator[Path]:
