@@ -228,6 +228,7 @@ def latency(model: str, source: str, device: str) -> list[float]:
 
 
 if __name__ == "__main__":
+    openwater.keep_freed_memory()  # as the command line does
     serve(
         *(run, train, validation, peak_memory, index, ceiling, parts, loader),
         *(layers, export, predict, latency, command, stream),

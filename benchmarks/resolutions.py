@@ -13,7 +13,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.ticker import LogLocator
 
-from openwater import datasets
+from openwater import datasets, keep_freed_memory
 from openwater.data.images import read_image
 from openwater.data.index import Dataset
 from openwater.evaluation.metrics import score
@@ -84,4 +84,5 @@ def draw(axes: plt.Axes, name: str, colour: str, points: dict[str, tuple[float, 
 
 
 if __name__ == "__main__":
+    keep_freed_memory()  # as the command line does
     main()

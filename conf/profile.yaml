@@ -13,4 +13,5 @@ defaults:
 
 num_classes: 5
 speed: true # false only counts
+layers: false # true lists every layer with its output shape; a number lists the blocks down to that depth
 output: null # null is a folder of its own under outputs/profile/

@@ -86,7 +86,7 @@ def job(installed, tmp_path_factory):
     openwater("predict", *own, "source=flight.avi", "output=found")
     for kind, precision in (("onnx", "fp32"), ("openvino", "int8")):
         fixed = [f"format={kind}", f"precision={precision}", "frame_size=256x144", f"output={kind}-model"]
-        openwater("export", *own, *data, *fixed)
+        openwater("export", *own, *fixed, *(data if precision == "int8" else []))
         openwater("predict", f"weights={kind}-model", "source=flight.avi", f"output=found-{kind}")
     openwater("cache")
     return folder, outcomes

@@ -8,10 +8,46 @@ from typing import TYPE_CHECKING, Any
 from openwater.own_modules import OwnModuleFinder
 
 if TYPE_CHECKING:
+    from openwater import datasets, parts
+    from openwater.api.cache import cache
+    from openwater.api.convert import convert
+    from openwater.api.create_model import create_model
+    from openwater.api.evaluate import evaluate
+    from openwater.api.export import export
+    from openwater.api.inspect import inspect
+    from openwater.api.list_choices import list_choices
+    from openwater.api.predict import predict
+    from openwater.api.profile import profile
+    from openwater.api.report import report
+    from openwater.api.train import sweep, train
+    from openwater.errors import OpenwaterError
     from openwater.experiments.runs.stored import read_runs
     from openwater.inference.loading import load
+    from openwater.memory import keep_freed_memory
 
-__all__ = ["load", "read_runs"]
+    __version__: str
+
+__all__ = [
+    "OpenwaterError",
+    "__version__",
+    "cache",
+    "convert",
+    "create_model",
+    "datasets",
+    "evaluate",
+    "export",
+    "inspect",
+    "keep_freed_memory",
+    "list_choices",
+    "load",
+    "parts",
+    "predict",
+    "profile",
+    "read_runs",
+    "report",
+    "sweep",
+    "train",
+]
 
 # No library may call home.
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
@@ -23,11 +59,39 @@ os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 # Here, because a spawned process imports this package just before it unpickles the user's parts.
 sys.meta_path.append(OwnModuleFinder)
 
-_MODULES = {"load": "openwater.inference.loading", "read_runs": "openwater.experiments.runs.stored"}
+# No module of this package may take one of these names: importing it would hide the function.
+_HOMES = {
+    "OpenwaterError": "errors",
+    "cache": "api.cache",
+    "convert": "api.convert",
+    "create_model": "api.create_model",
+    "evaluate": "api.evaluate",
+    "export": "api.export",
+    "inspect": "api.inspect",
+    "keep_freed_memory": "memory",
+    "list_choices": "api.list_choices",
+    "load": "inference.loading",
+    "predict": "api.predict",
+    "profile": "api.profile",
+    "read_runs": "experiments.runs.stored",
+    "report": "api.report",
+    "sweep": "api.train",
+    "train": "api.train",
+}
 
 
 def __getattr__(name: str) -> Any:
     """On first use, so that importing the package does not wait for torch."""
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_MODULES[name]), name)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in ("datasets", "parts"):
+        return importlib.import_module(f"{__name__}.{name}")
+    if name == "__version__":
+        from importlib import metadata
+
+        return metadata.version(__name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})

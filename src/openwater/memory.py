@@ -3,21 +3,17 @@
 import ctypes
 import platform
 
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -2, -3, -4
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX = -1, -2, -4
 MEGABYTE = 2**20
 
 
 def keep_freed_memory() -> None:
-    """For a process of our own, whose every step or frame allocates the same activations."""
-    _configure({M_MMAP_MAX: 0, M_TRIM_THRESHOLD: -1})
+    """Has glibc keep freed memory for the next frame or step, which speeds up decoding and networks on a CPU.
 
-
-def keep_freed_frames() -> None:
-    """Holds on to a few frames' worth. Faulting a 4K frame in can take as long as decoding it."""
-    _configure({M_MMAP_THRESHOLD: 32 * MEGABYTE, M_TOP_PAD: 64 * MEGABYTE, M_TRIM_THRESHOLD: 256 * MEGABYTE})
-
-
-def _configure(settings: dict[int, int]) -> None:
+    It holds for the whole process and cannot be undone, so the process stays as large as its peak. The command
+    line calls it, and the Python API leaves that to you. It does nothing without glibc.
+    """
     if platform.libc_ver()[0] == "glibc":
-        for setting, value in settings.items():
+        # The padding is for the threads that decode frames, whose heaps the threshold does not hold.
+        for setting, value in {M_MMAP_MAX: 0, M_TRIM_THRESHOLD: -1, M_TOP_PAD: 64 * MEGABYTE}.items():
             ctypes.CDLL(None).mallopt(setting, value)

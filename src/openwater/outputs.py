@@ -9,13 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from openwater.errors import OpenwaterError, check_format
-from openwater.files import PARTIAL_SUFFIX, slug
+from openwater.files import PARTIAL_SUFFIX, slug, write_json
 
 FORMAT = 1
 RESULT = "result.json"
 RECORD = "run.json"
 PREDICTIONS = "predictions.json"
 LABELS = "labels.json"
+
+
+def write_result(folder: Path, result: dict[str, Any]) -> None:
+    write_json(folder / RESULT, {"format": FORMAT, "status": "finished"} | result)
 
 
 def read_result(folder: Path) -> dict[str, Any]:
@@ -36,12 +40,6 @@ OUTPUTS = Path("outputs")  # for whatever is not a row of a report
 INSPECTION = "inspect"  # the request of every inspection, as each may replace the last
 
 
-def given_path(settings: dict[str, Any], key: str) -> Path:
-    if not isinstance(settings[key], str) or not settings[key]:
-        raise OpenwaterError(f"Give one path as {key}=PATH. --help has examples.")
-    return Path(settings[key])
-
-
 def name_of(file: Path) -> str:
     """A file that has one of our standard names goes by its folder's."""
     return file.resolve().parent.name if file.stem in ("model", "predictions") else file.stem
@@ -52,8 +50,8 @@ def content_digest(file: Path) -> str:
     return hashlib.sha256(b"".join(part.read_bytes() for part in parts)).hexdigest()
 
 
-def output_folder(given: str | None, parent: Path, *words: str) -> Path:
-    return Path(given) if given else parent / "-".join(slug(word, 60).lstrip(".") for word in words)
+def output_folder(given: Path | None, parent: Path, *words: str) -> Path:
+    return given or parent / "-".join(slug(word, 60).lstrip(".") for word in words)
 
 
 def check_free(folder: Path, names: Iterable[str], request: str | None = None) -> None:

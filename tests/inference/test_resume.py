@@ -20,7 +20,7 @@ from inference.spots import command
 from PIL import Image
 from support import result
 
-from openwater.api import predict
+from openwater.inference import search_job
 from openwater.inference.recording import RecordList
 
 PICTURES = 3 + 3 + 60 + 60
@@ -29,22 +29,22 @@ PICTURES = 3 + 3 + 60 + 60
 WAITING_COMMAND = """
 import sys, time
 from openwater.cli.main import main
-from openwater.api import predict
+from openwater.inference import search_job
 
-def record_then_wait(job, prediction, record=predict._Job._record):
+def record_then_wait(job, prediction, record=search_job.SearchJob._record):
     record(job, prediction)
     if (prediction.picture.source, prediction.picture.frame) == ("b.avi", 40):
         print("waiting", flush=True)
         time.sleep(120)
 
-predict.CHECKPOINT_SECONDS, predict._Job._record = 0, record_then_wait
+search_job.CHECKPOINT_SECONDS, search_job.SearchJob._record = 0, record_then_wait
 sys.exit(main(sys.argv[1:]))
 """
 
 
 @pytest.fixture(autouse=True)
 def frequent_checkpoints(monkeypatch):
-    monkeypatch.setattr(predict, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(search_job, "CHECKPOINT_SECONDS", 0)
 
 
 @pytest.fixture(scope="module")

@@ -1,48 +1,51 @@
-"""The `inspect` command: what a data set holds, and what would stop or mislead a run on it."""
+"""The `inspect` command."""
 
-import logging
 from typing import Any
 
-from openwater.building import build
-from openwater.data.indexing.image_checks import refuse
-from openwater.errors import OpenwaterError, check_count
-from openwater.files import write_file, write_json
-from openwater.inspection.findings import check_all_images, findings, main_split
-from openwater.inspection.page import render_page, sample_pictures, summary
-from openwater.outputs import FORMAT, INSPECTION, RESULT, check_free, given_path, staged_output
-
-log = logging.getLogger(__name__)
+from openwater.api.hosting import invoked, restoring_libraries
+from openwater.api.results import Inspection
+from openwater.config.commands import InspectSettings, read_settings
+from openwater.config.invocation import ConfigDirs
+from openwater.files import write_file
+from openwater.outputs import INSPECTION, check_free, read_result, staged_output, write_result
 
 PAGE = "report.html"
 
 
-def inspect(settings: dict[str, Any]) -> None:
-    size, levels, samples = settings["image_size"], settings["levels"], settings["samples"]
-    if not isinstance(size, int) or not 32 <= size <= 16384:
-        raise OpenwaterError(f"image_size must be a whole number from 32 to 16384, not {size}.")
-    if not isinstance(levels, list) or not levels or any(level not in range(1, 8) for level in levels):
-        raise OpenwaterError(f"levels must list head levels from 1 to 7, such as [2,3,4], not {levels}.")
-    check_count("samples", samples, 0)
-    output = given_path(settings, "output")
-    check_free(output, [PAGE], INSPECTION)
-    dataset = build(settings["data"])
+def inspect(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> Inspection:
+    """Finds what a data set holds, and what would stop or mislead a run on it.
+
+    Images that cannot be read are returned as `problems`. `InspectSettings` has every key.
+
+        print(openwater.inspect(data={"root": "flights"}).summary)
+    """
+    with invoked("inspect", overrides, config_dir, keys) as invocation:
+        settings = read_settings(InspectSettings, invocation)
+        check_free(settings.output, [PAGE], INSPECTION)
+        with restoring_libraries():
+            return _write_inspection(settings)
+
+
+def _write_inspection(settings: InspectSettings) -> Inspection:
+    from openwater.building import build
+    from openwater.inspection.findings import check_all_images, findings, main_split
+    from openwater.inspection.page import render_page, sample_pictures, summary
+
+    output, size = settings.output, settings.image_size
+    dataset = build(settings.data)
     dataset.check_output(output)
 
     problems, labels_only = check_all_images(dataset)
-    result = findings(dataset, size, tuple(sorted(levels)), settings["som"]["multiplication"]["copies"])
+    result = findings(dataset, size, tuple(sorted(settings.levels)), settings.som_copies)
     result["problems"] = list(problems.values())
     result["notes"] += [
         f"None of the {name} images is there. Predictions can be scored on it, but no model can be run."
         for name in labels_only
     ]
-    pictures = sample_pictures(main_split(dataset), problems, samples, size, build(settings["augmentation"]))
+    pictures = sample_pictures(
+        main_split(dataset), problems, settings.samples, size, build(settings.augmentation)
+    )
     with staged_output(output) as stage:
         write_file(stage / PAGE, render_page(result, pictures).encode(errors="replace"))
-        status = "failed" if problems else "finished"
-        write_json(stage / RESULT, {"format": FORMAT, "status": status} | result)
-
-    log.info(summary(result))
-    for note in result["notes"]:
-        log.warning(note)
-    log.info("\n".join(["", f"Wrote {output / PAGE}", "", *result["advice"]]))
-    refuse(result["problems"])
+        write_result(stage, {"status": "failed" if problems else "finished"} | result)
+    return Inspection(output, read_result(output), output / PAGE, summary(result))

@@ -1,337 +1,73 @@
-"""The `predict` command: a source's detections, written as they are found, and resumed after a stop."""
+"""The `predict` command."""
 
-import hashlib
-import json
 import logging
-import re
 import secrets
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from openwater.api.open_model import open_model
-from openwater.console import with_progress_bar
-from openwater.errors import OpenwaterError, check_count, check_number
-from openwater.experiments.runs.result import write_result
-from openwater.files import PARTIAL_SUFFIX
-from openwater.inference.loading import settle_thresholds
-from openwater.inference.prediction import Prediction
-from openwater.inference.predictor import Predictor
-from openwater.inference.recording import AnnotatedVideo, RecordLines, RecordList, with_pictures
-from openwater.inference.runtimes import model_file
-from openwater.inference.search_checkpoint import Checkpoint, describe_problem, recount_lines
-from openwater.inference.sources import (
-    Kind,
-    Source,
-    Unsearched,
-    find_sources,
-    report_passed_over,
-    split_pages,
-)
-from openwater.inference.video.reader import Video
-from openwater.outputs import (
-    OUTPUTS,
-    PREDICTIONS,
-    RESULT,
-    check_free,
-    content_digest,
-    given_path,
-    output_folder,
-    read_result,
-)
+from openwater.api.hosting import invoked, restoring_libraries
+from openwater.api.results import Predictions
+from openwater.config.commands import PredictSettings, read_settings
+from openwater.config.invocation import ConfigDirs
+from openwater.errors import OpenwaterError
+from openwater.outputs import OUTPUTS, check_free, output_folder, read_result
 
 log = logging.getLogger(__name__)
 
-LIVE_PREDICTIONS = "predictions.jsonl"
-ANNOTATED = "annotated"
-LIVE_VIDEO = "stream"
-LOCK = ".predict.lock"
-CHECKPOINT_SECONDS = 2.0
+
+def predict(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> Predictions:
+    """Detects objects with `weights` in a `source`: an image, a folder, a video, a camera or a stream.
+
+    The same call with the same `output` resumes. It raises if part of the source could not be searched,
+    once the rest is written. `PredictSettings` has every key. For detections in memory, use `load`.
+
+        openwater.predict(weights="runs/RUN", source="flight.mp4", recall=0.95).detections
+    """
+    with invoked("predict", overrides, config_dir, keys) as invocation:
+        settings = read_settings(PredictSettings, invocation)
+        folder = _choose_folder(settings)
+        with restoring_libraries():
+            file = _search(settings, folder)
+    return Predictions(folder, read_result(folder), file)
 
 
-def predict(settings: dict[str, Any]) -> None:
-    source = settings["source"]
-    if not isinstance(source, str | int) or source == "":
-        raise OpenwaterError(
-            "Give one image, folder, video, camera or stream as source=. --help has examples."
-        )
-    for key, least in {"batch_size": 1, "max_frames": 1, "give_up_after": 0}.items():
-        if settings[key] is not None:
-            (check_number if key == "give_up_after" else check_count)(key, settings[key], least)
-    sources = find_sources(source)
+def _choose_folder(settings: PredictSettings) -> Path:
     moment = f"{datetime.now():%Y-%m-%d-%H%M%S}"
-    folder = output_folder(settings["output"], OUTPUTS / "predict", moment, secrets.token_hex(2))
-    root = Path(str(source)).expanduser()
+    folder = output_folder(settings.output, OUTPUTS / "predict", moment, secrets.token_hex(2))
+    root = Path(str(settings.given_source)).expanduser()
     if root.is_dir() and folder.resolve().is_relative_to(root.resolve()):
         raise OpenwaterError(
             f"{folder} is inside the source, where nothing is written. Choose another output=."
         )
+    return folder
 
-    runtime = open_model(settings)
-    request = _digest_request(settings, sources)
-    check_free(folder, [PREDICTIONS, LIVE_PREDICTIONS, ANNOTATED], request)
-    thresholds = settle_thresholds(runtime.card, settings["threshold"], settings["recall"])
+
+def _search(settings: PredictSettings, folder: Path) -> Path:
+    from openwater.inference.loading import open_model, settle_thresholds
+    from openwater.inference.predictor import Predictor
+    from openwater.inference.runtimes import model_file
+    from openwater.inference.search_job import WRITTEN, SearchJob, digest_request
+    from openwater.inference.sources import find_sources
+
+    sources = find_sources(settings.given_source)
+    runtime = open_model(settings.given_weights, recall=settings.recall, **settings.model_options())
+    options = {key: value for key, value in asdict(settings).items() if key != "output"}
+    request = digest_request(options, model_file(settings.given_weights), sources)
+    check_free(folder, WRITTEN, request)
+    thresholds = settle_thresholds(runtime.card, settings.threshold, settings.recall)
     shown = ", ".join(f"{name} {least:.3g}" for name, least in thresholds.items())
     log.info(f"On {runtime.description}, with the thresholds {shown}")
-    predictor = Predictor(runtime, thresholds, settings["batch_size"])
-    # A camera or a stream is the only source, and only opening it shows whether it is live.
-    remote = None if isinstance(sources[0].location, Path) else Video(sources[0])
-    with _lock_folder(folder):
-        _Job(predictor, sources, remote, folder, settings, request).run()
-
-
-def _digest_request(settings: dict[str, Any], sources: list[Source]) -> str:
-    """The same for two commands only if they have the same model, settings and footage."""
-
-    def identify(source: Source) -> object:
-        if not isinstance(source.location, Path):
-            return re.sub(r"://.*@", "://", str(source.location))  # a password could be guessed from a digest
-        with suppress(OSError):
-            if source.location.is_file():
-                status = source.location.stat()
-                return source.name, status.st_size, status.st_mtime_ns
-        return source.name
-
-    request = {key: value for key, value in settings.items() if key != "output"} | {
-        "weights": content_digest(model_file(given_path(settings, "weights"))),
-        "source": [identify(source) for source in sources],
-    }
-    return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:16]
-
-
-@contextmanager
-def _lock_folder(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / LOCK, timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise OpenwaterError(f"Another predict is writing to {folder}. Choose another output=.") from error
-    except OSError as error:
-        raise OpenwaterError(f"Cannot write to {folder}: {error.strerror or error}.") from error
-    try:
-        yield
-    finally:
-        lock.release()
-        with suppress(OSError):
-            (folder / LOCK).unlink()
-
-
-class _Job:
-    """Searches the pictures, then the videos."""
-
-    def __init__(
-        self,
-        predictor: Predictor,
-        sources: list[Source],
-        remote: Video | None,
-        folder: Path,
-        settings: dict[str, Any],
-        request: str,
-    ) -> None:
-        self.predictor, self.remote, self.folder = predictor, remote, folder
-        self.settings, self.request = settings, request
-        self.is_live = bool(remote and remote.is_live)
-        self.records_path = folder / (LIVE_PREDICTIONS if self.is_live else PREDICTIONS)
-        self.sources = sorted(sources, key=lambda source: source.kind.value)
-        self.indices = {source.name: index for index, source in enumerate(self.sources)}
-        self.video_paths = self._name_videos()
-        self.notes: list[str] = []
-        self.progress = Checkpoint()
-        self.saved, self.saved_at = Checkpoint(), time.monotonic()
-
-    def run(self) -> None:
-        earlier = read_result(self.folder) if (self.folder / RESULT).exists() else {}
-        if earlier.get("status") == "finished" and self.records_path.exists() and not self.is_live:
-            log.info(f"This search has finished already, and is in {self.folder}")
-            return
-        if earlier:
-            self._resume(earlier)
-        self._write_result("running")
-        try:
-            self._search()
-        except BaseException:  # Ctrl-C included: what was found so far is kept
-            with suppress(OpenwaterError):  # on a full disk, the last checkpoint stands
-                self._write_result("stopped")
-            self._summarise()
-            log.info(f"To resume, run the same command with output={self.folder}")
-            raise
-        reasons = [problem["reason"] for problem in self._problems()]
-        self._write_result("incomplete" if reasons else "finished")
-        self._summarise()
-        if reasons:
-            rest = " The rest was." if self.progress.pictures else ""
-            raise OpenwaterError("\n    ".join([f"Not everything could be searched.{rest}", *reasons]))
-
-    def _resume(self, earlier: dict[str, Any]) -> None:
-        for leftover in (self.folder / ANNOTATED).rglob(f".*{PARTIAL_SUFFIX}*"):
-            leftover.unlink()
-        if self.is_live and self.records_path.exists():
-            video_bytes = _size_of(self.video_paths[0])
-            checkpoint = replace(recount_lines(self.records_path), video_bytes=video_bytes)
-        else:
-            checkpoint = Checkpoint(**earlier.get("checkpoint", {}))
-        written = {self.records_path: checkpoint.record_bytes}
-        if checkpoint.video_bytes:
-            written[self.video_paths[checkpoint.source]] = checkpoint.video_bytes
-        if "checkpoint" not in earlier and not self.is_live:
-            log.info(f"Searching again, in place of the earlier search in {self.folder}")
-        elif any(_size_of(path) < size for path, size in written.items()):
-            log.warning(f"Starting again, since part of what was written to {self.folder} is gone.")
-        else:
-            log.info(f"Resuming after {_count_pictures(checkpoint.pictures)}")
-            self.saved, self.progress = checkpoint, Checkpoint(**asdict(checkpoint))
-
-    def _search(self) -> None:
-        if self.is_live:
-            log.info(f"Writing {self.records_path} until Ctrl-C")
-        writer = RecordLines if self.is_live else RecordList
-        self.records = writer(self.records_path, self.progress.record_bytes)
-        with closing(self.records):
-            remaining = self.sources[self.progress.source :]
-            self._search_images([source for source in remaining if source.kind is Kind.IMAGE])
-            for source in remaining:
-                if source.kind is Kind.VIDEO:
-                    self._search_video(source)
-            self.records.sync()
-        failed = {problem["file_name"] for problem in self.progress.problems}
-        self.notes = report_passed_over(self.sources, failed, self._report)
-
-    def _search_images(self, images: list[Source]) -> None:
-        if not images:
-            return
-        start = self.progress.source, self.progress.position
-        pages = split_pages(images, self._report)
-        unsearched = (page for page in pages if (self.indices[page.name], page.page or 0) >= start)
-        predictions = self.predictor.over_images(unsearched, self._report)
-        if self.settings["draw"]:
-            predictions = with_pictures(predictions, self.folder / ANNOTATED)
-        for prediction in with_progress_bar(predictions, len(images), "Images"):
-            self._record(prediction)
-            del prediction  # a very large picture must be gone before the next is decoded
-            self._save_if_due(None)
-
-    def _search_video(self, source: Source) -> None:
-        index, most = self.indices[source.name], self.settings["max_frames"]
-        if self.progress.source < index:
-            self.progress.source, self.progress.position, self.progress.video_bytes = index, 0, 0
-        try:
-            video = self.remote or Video(source)
-        except Unsearched as error:
-            self._report(error)
-            return
-        first, total = self.progress.position, min(filter(None, [video.length, most]), default=None)
-        predictions = self.predictor.over_video(
-            video, self._report, self.settings["give_up_after"], first, most
-        )
-        with closing(predictions), self._annotated_video(index, video.fps) as annotated:
-            for prediction in with_progress_bar(
-                predictions, total, source.name, 0 if self.is_live else first
-            ):
-                if annotated:
-                    annotated.add(prediction)
-                self._record(prediction)
-                self._save_if_due(annotated)
-
-    @contextmanager
-    def _annotated_video(self, index: int, fps: float) -> Iterator[AnnotatedVideo | None]:
-        if not self.settings["draw"]:
-            yield None
-            return
-        annotated = AnnotatedVideo(self.video_paths[index], fps, self.progress.video_bytes)
-        try:
-            yield annotated
-        except BaseException:
-            with suppress(OpenwaterError):  # the first failure is the one to report
-                annotated.close()
-            raise
-        annotated.close()
-
-    def _name_videos(self) -> dict[int, Path]:
-        """a.mp4 keeps its name, and a.mov becomes a.mov.mp4 or, if that is taken, a.mov.mp4.mp4."""
-        taken, paths = {source.name.casefold() for source in self.sources}, {}
-        for index, source in enumerate(self.sources):
-            name = LIVE_VIDEO if self.remote else source.name
-            if source.kind is Kind.VIDEO:
-                if not name.lower().endswith(".mp4"):
-                    while (name := f"{name}.mp4").casefold() in taken:
-                        pass
-                    taken.add(name.casefold())
-                paths[index] = self.folder / ANNOTATED / name
-        return paths
-
-    def _record(self, prediction: Prediction) -> None:
-        picture, progress = prediction.picture, self.progress
-        self.records.add(prediction)
-        progress.count(prediction.names)
-        progress.source = self.indices[picture.source]
-        progress.position = (picture.page or picture.frame or 0) + 1
-        progress.record_bytes = self.records.size
-
-    def _report(self, error: Unsearched) -> None:
-        if len(self.sources) > 1:  # or the error that ends the command follows at once
-            log.warning(str(error))
-        if (problem := describe_problem(error)) not in self.progress.problems:
-            self.progress.problems.append(problem)
-
-    def _place_of(self, problem: dict[str, Any]) -> tuple[int, float]:
-        return self.indices[problem["file_name"]], problem.get("position", float("inf"))
-
-    def _problems(self) -> list[dict[str, Any]]:
-        """Reading runs ahead of searching, so they are not found in order."""
-        return sorted(self.progress.problems, key=self._place_of)
-
-    def _save_if_due(self, annotated: AnnotatedVideo | None) -> None:
-        """A video resumes only between fragments, so that it comes out the same as an unbroken one."""
-        if time.monotonic() - self.saved_at < CHECKPOINT_SECONDS or (annotated and annotated.pending_frames):
-            return
-        self.records.sync()
-        if annotated:
-            annotated.file.sync()
-            self.progress.video_bytes = annotated.file.size
-        reached = self.progress.source, self.progress.position
-        problems = [problem for problem in self._problems() if self._place_of(problem) < reached]
-        self.saved = Checkpoint(**asdict(replace(self.progress, problems=problems)))
-        self._write_result("running")
-        self.saved_at = time.monotonic()
-
-    def _counts(self) -> dict[str, int]:
-        return dict.fromkeys(self.predictor.classes, 0) | self.progress.detections
-
-    def _write_result(self, status: str) -> None:
-        problems = self._problems()
-        result = {
-            "status": status,
-            "request": self.request,
-            "model": self.predictor.runtime.description,
-            "thresholds": self.predictor.thresholds,
-            "pictures": self.progress.pictures,
-            "detections": self._counts(),
-            "unreadable": [problem["reason"] for problem in problems],
-            "unsearched": problems,
-            "notes": self.notes,
-        }
-        if status in ("running", "stopped"):
-            result["checkpoint"] = asdict(self.saved)
-        write_result(self.folder, result)
-
-    def _summarise(self) -> None:
-        if self.notes:
-            more = f" So were {len(self.notes) - 1:,} more, which {RESULT} lists." if self.notes[1:] else ""
-            log.info(self.notes[0] + more)
-        counts = ", ".join(f"{name} {count:,}" for name, count in self._counts().items())
-        log.info(f"In {_count_pictures(self.progress.pictures)}: {counts}\nWritten to {self.folder}")
-
-
-def _count_pictures(count: int) -> str:
-    return "1 picture" if count == 1 else f"{count:,} pictures"
-
-
-def _size_of(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
+    predictor = Predictor(runtime, thresholds, settings.batch_size)
+    job = SearchJob(
+        predictor,
+        sources,
+        folder,
+        request,
+        draw=settings.draw,
+        max_frames=settings.max_frames,
+        give_up_after=settings.give_up_after,
+    )
+    job.run()
+    return job.records_path

@@ -1,1 +1,1 @@
-"""Arguments → config → one call."""
+"""Arguments → one API call → the terminal."""

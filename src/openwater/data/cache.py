@@ -24,7 +24,6 @@ from openwater.data.packing import PackedImage
 from openwater.data.samples import DecodedSamples, Sample, Samples
 from openwater.files import PARTIAL_SUFFIX, atomic_writer, cache_root
 from openwater.hardware import usable_memory
-from openwater.memory import keep_freed_frames
 
 log = logging.getLogger(__name__)
 
@@ -199,7 +198,6 @@ def _build(source: DecodedSamples, table: Path, budget: float) -> bool:
         return False
 
     log.info(f"Decoding {what} into the cache: {'about ' * source.packed}{decimal(size)} in {_folder()}")
-    keep_freed_frames()
     shapes, boxes, labels, chunk_bytes = [], [], [], []
     with (
         atomic_writer(table.with_suffix(".pixels")) as file,

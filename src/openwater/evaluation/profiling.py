@@ -1,5 +1,7 @@
 """A model's size, cost and speed."""
 
+import copy
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -93,6 +95,44 @@ def time_parts(
         median_seconds(lambda: network(images), device)
     medians = {part: 1000 * statistics.median(times[1:]) for part, times in seconds.items()}
     return {part: _own(part, medians) for part in paths}
+
+
+def list_layers(detector: Detector, image_size: int, depth: int | None = None) -> list[dict[str, Any]]:
+    """Each call of a layer on one square image, before fusing. A `depth` of 1 is the blocks of each part."""
+    detector = copy.deepcopy(detector).cpu().eval()
+    layers: list[dict[str, Any]] = []
+
+    def record(name: str, module: nn.Module, params: int, output: Any) -> None:
+        shapes = [list(tensor.shape) for tensor in _tensors_in(output)]
+        layers.append({"name": name, "type": type(module).__name__, "output": shapes, "params": params})
+
+    with ExitStack() as hooks, explaining_lack_of_memory(), torch.no_grad():
+        for part, child in detector.named_children():
+            for name, module, params in _layers_of(part, child, math.inf if depth is None else depth):
+                hooks.enter_context(watching(module, partial(record, name, module, params)))
+        detector.head.decode(detector(torch.zeros(1, 3, image_size, image_size)))
+    return layers
+
+
+def _layers_of(name: str, module: nn.Module, depth: float) -> Iterator[tuple[str, nn.Module, int]]:
+    """With their parameters. A block that holds some beside its children's is a layer too."""
+    children = dict(module.named_children())
+    is_container = isinstance(module, nn.ModuleList | nn.ModuleDict | nn.Sequential)
+    if not is_container and (depth <= 0 or not children):
+        yield name, module, count_parameters(module)
+        return
+    if own := sum(parameter.numel() for parameter in module.parameters(recurse=False)):
+        yield name, module, own
+    for key, child in children.items():
+        yield from _layers_of(f"{name}.{key}", child, depth if is_container else depth - 1)
+
+
+def _tensors_in(output: Any) -> Iterator[Tensor]:
+    if isinstance(output, Tensor):
+        yield output
+    elif isinstance(output, Mapping | list | tuple):
+        for item in output.values() if isinstance(output, Mapping) else output:
+            yield from _tensors_in(item)
 
 
 def median_seconds(call: Callable[[], object], device: torch.device, budget: float = 1.0) -> float:

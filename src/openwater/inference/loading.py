@@ -58,7 +58,7 @@ def adjust(runtime: Runtime, image_size: int | None, views: Mapping[str, Any] | 
     runtime.card, runtime.size_is_given = new, image_size is not None
 
 
-def check_recall_holds(runtime: Runtime, stored: ModelCard, path: Path) -> None:
+def _check_recall_holds(runtime: Runtime, stored: ModelCard, path: Path) -> None:
     """Refuses `recall=` for a model that has been adjusted since `stored` was read from `path`."""
     if stored.recall_thresholds and not runtime.card.recall_thresholds:
         weights = shlex.quote(str(path)) if isinstance(runtime, TorchRuntime) else "WEIGHTS"
@@ -81,6 +81,26 @@ def _resolution_keys(card: ModelCard, base: Views) -> list[str]:
     return [f"image_size={card.image_size}", *views]
 
 
+def open_model(
+    path: Path,
+    *,
+    trust: Collection[str] = (),
+    recall: float | None = None,
+    image_size: int | None = None,
+    views: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    precision: str | int | None = None,
+    cuda_graph: bool = False,
+) -> Runtime:
+    """A stored model at the caller's size and views. With `recall`, its stored scores must still hold."""
+    runtime = open_runtime(path, trust, device, precision, cuda_graph)
+    stored = runtime.card
+    adjust(runtime, image_size, views)
+    if recall is not None:
+        _check_recall_holds(runtime, stored, path)
+    return runtime
+
+
 def load(
     path: str | Path,
     *,
@@ -100,9 +120,14 @@ def load(
     """
     if batch_size is not None:
         check_count("batch_size", batch_size, 1)
-    runtime = open_runtime(Path(path).expanduser(), trust, device, precision, cuda_graph)
-    stored = runtime.card
-    adjust(runtime, image_size, views)
-    if recall is not None:
-        check_recall_holds(runtime, stored, Path(path).expanduser())
+    runtime = open_model(
+        Path(path).expanduser(),
+        trust=trust,
+        recall=recall,
+        image_size=image_size,
+        views=views,
+        device=device,
+        precision=precision,
+        cuda_graph=cuda_graph,
+    )
     return Predictor(runtime, settle_thresholds(runtime.card, threshold, recall), batch_size)

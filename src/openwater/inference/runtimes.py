@@ -24,7 +24,6 @@ from openwater.inference.weights import (
     check_trusted_targets,
     load_weights,
 )
-from openwater.memory import keep_freed_frames
 from openwater.models.contract import Head
 from openwater.models.deployed import DTYPES, Network, explaining_lack_of_memory
 from openwater.models.detector import Detector
@@ -219,7 +218,6 @@ def open_runtime(
     """Exported models run on the CPU unless `device` says otherwise."""
     file, trust = model_file(path), [trust] if isinstance(trust, str) else trust
     suffix = file.suffix.lower()
-    keep_freed_frames()
     if suffix not in (".onnx", ".xml"):
         return TorchRuntime(*load_weights(file, trust), choose_device(device), precision, cuda_graph)
     if precision or cuda_graph:

@@ -1,18 +1,17 @@
 """Quantising an OpenVINO export, and measuring what that costs it."""
 
 import logging
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from openwater.building import build
-from openwater.console import print_table
 from openwater.data.images import read_image
 from openwater.data.index import Dataset
 from openwater.data.indexing.image_checks import check_images
 from openwater.data.letterbox import letterbox
-from openwater.errors import OpenwaterError, check_count
+from openwater.errors import OpenwaterError
 from openwater.evaluation.profiling import time_network
 from openwater.inference.export import openvino_export
 from openwater.inference.export_card import ExportCard
@@ -25,24 +24,20 @@ from openwater.inference.scoring import check_classes, detect
 
 log = logging.getLogger(__name__)
 
-NOTABLE_LOSS = 0.015  # of a class's AP
-INT8_COLUMNS = {"fp32": ("fp32", ".3f"), "int8": ("int8", ".3f"), "change": ("Change", "+.3f")}
 
-
-def calibration_data(settings: dict[str, Any], original: Runtime) -> Dataset:
-    check_count("calibration_images", settings["calibration_images"], 1)
-    dataset: Dataset = build(settings["data"])
+def check_calibration_data(dataset: Dataset, original: Runtime) -> None:
     check_classes(original.card.classes, dataset.split("val"))
     if not dataset.split("val").class_counts().any():
         raise OpenwaterError("The val split has no labelled object, so INT8's loss cannot be measured.")
     for name in ("train", "val"):
         check_images(dataset.split(name))
-    return dataset
 
 
-def quantize(path: Path, card: ExportCard, dataset: Dataset, settings: dict[str, Any]) -> dict[str, Any]:
+def quantize(
+    path: Path, card: ExportCard, dataset: Dataset, most_images: int, trust: Collection[str]
+) -> dict[str, Any]:
     """Replaces the fp32 model at `path`, and measures both on the validation split."""
-    floating = open_runtime(path, settings["trust"])
+    floating = open_runtime(path, trust)
     assert isinstance(floating, OpenVinoRuntime)
 
     def prepare(file: Path) -> np.ndarray:
@@ -51,12 +46,12 @@ def quantize(path: Path, card: ExportCard, dataset: Dataset, settings: dict[str,
         return letterbox([view.pixels], view.input_size).numpy()
 
     frames = dataset.split("train").frames
-    count = min(settings["calibration_images"], len(frames))
+    count = min(most_images, len(frames))
     log.info(f"Calibrating on {count} training images")
     images = [frames[position * len(frames) // count].path for position in range(count)]
     figures = {"fp32": _measure(floating, dataset)}
     openvino_export.save(openvino_export.quantized(floating.model, images, prepare), card.to_metadata(), path)
-    figures["int8"] = _measure(open_runtime(path, settings["trust"]), dataset)
+    figures["int8"] = _measure(open_runtime(path, trust), dataset)
     change = {key: figures["int8"][key] - figures["fp32"][key] for key in ("AP", "AP50", "latency_ms")}
     change["per_class_AP"] = {
         name: figures["int8"]["per_class_AP"][name] - ap
@@ -82,15 +77,3 @@ def _measure(runtime: Runtime, dataset: Dataset) -> dict[str, Any]:
         "latency_ms": 1000 / speed["fps"],
         "timed_on": speed["timed_on"],
     }
-
-
-def show_change(figures: dict[str, Any]) -> None:
-    rows = {
-        label: {column: figures[column][key] for column in INT8_COLUMNS}
-        for label, key in {"AP": "AP", "AP50": "AP50", "ms per input": "latency_ms"}.items()
-    }
-    changes = figures["change"]["per_class_AP"]
-    rows |= {f"AP {name}": {c: figures[c]["per_class_AP"][name] for c in INT8_COLUMNS} for name in changes}
-    print_table("On val", INT8_COLUMNS, rows)
-    if hurt := [name for name, change in changes.items() if change < -NOTABLE_LOSS]:
-        log.warning(f"INT8 loses more than {100 * NOTABLE_LOSS} points of AP on {', '.join(hurt)}.")

@@ -1,1 +1,0 @@
-"""One module per command. Its docstring is its `--help`, so heavy imports wait until `run`."""

@@ -1,0 +1,149 @@
+"""Scoring a model's or another tool's detections on a split, as a row for a report."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from openwater.boxes import Detections
+from openwater.building import build
+from openwater.config.commands import EvaluateSettings
+from openwater.data.index import Dataset, Split
+from openwater.data.indexing.image_checks import check_images
+from openwater.errors import OpenwaterError
+from openwater.evaluation.predictions import (
+    AGNOSTIC_SUBMISSION,
+    SUBMISSION,
+    check_units,
+    read_predictions,
+    write_submissions,
+)
+from openwater.evaluation.recall_plots import FALSE_ALARMS_PLOT, PRECISION_PLOT, write_plots
+from openwater.evaluation.thresholds import recall_curves, thresholds_of
+from openwater.experiments.runs.identity import digest
+from openwater.experiments.runs.result import record_scores, write_predictions
+from openwater.files import write_file
+from openwater.hardware import has_device_to_itself
+from openwater.inference.calibration import taking_whole, with_thresholds
+from openwater.inference.loading import open_model
+from openwater.inference.runtime_profile import model_profile
+from openwater.inference.runtimes import Runtime, TorchRuntime, model_file
+from openwater.inference.scoring import check_classes, detect
+from openwater.inference.weights import BEST_WEIGHTS, save_weights
+from openwater.outputs import (
+    LABELS,
+    OUTPUTS,
+    PREDICTIONS,
+    check_free,
+    content_digest,
+    name_of,
+    output_folder,
+    staged_output,
+    write_result,
+)
+
+log = logging.getLogger(__name__)
+
+SCORED_FILES = (PREDICTIONS, LABELS, FALSE_ALARMS_PLOT, PRECISION_PLOT)
+
+
+def write_evaluation(settings: EvaluateSettings) -> Path:
+    """Returns the folder that holds the result."""
+    if settings.predictions:
+        file, runtime = settings.predictions, None
+    else:
+        file = model_file(settings.given_weights)
+        runtime = open_model(file, **settings.model_options())
+    dataset = build(settings.data)
+    split = dataset.split(settings.split)
+    for note in dataset.notes:
+        log.warning(note)
+    _check(settings, runtime, split)
+    detections = None if runtime else read_predictions(file, split)
+    if detections:
+        check_units(detections, split, file)
+
+    name = settings.name or name_of(file)
+    model = runtime and _describe(runtime, split)
+    asked = [name, settings.data, settings.recall, settings.store]
+    request = digest(["evaluate", content_digest(file), model, split.fingerprint(), *asked])
+    parent = Path("runs") if split.labelled else OUTPUTS / "submissions"
+    folder = output_folder(settings.output, parent, name, split.name, request)
+    dataset.check_output(folder)
+    files = list(SCORED_FILES) if split.labelled else [SUBMISSION, AGNOSTIC_SUBMISSION]
+    if settings.store:
+        files.append(BEST_WEIGHTS)
+    check_free(folder, files, request)
+
+    result: dict[str, Any] = {"name": name, "request": request, "source": str(file.resolve())}
+    with staged_output(folder) as stage:
+        if runtime:
+            log.info(f"{name}: {len(split.frames):,} {split.name} images on {runtime.description}")
+            detections = detect(runtime, split, dataset.detection_cap)
+            timed = settings.speed and has_device_to_itself(runtime.device)
+            result["profile"] = model_profile(runtime, timed)
+        assert detections is not None
+        if split.labelled:
+            if runtime:
+                result |= record_scores(stage, dataset, split, write_predictions(stage, split, detections))
+            else:  # rounding another tool's boxes would move them across IoU thresholds
+                write_file(stage / PREDICTIONS, file.read_bytes())
+                result |= record_scores(stage, dataset, split, detections)
+            result |= _thresholds(stage, settings, runtime, split, detections, dataset.detection_cap)
+        else:
+            result |= _submission(stage, dataset, split, detections)
+        write_result(stage, result)
+    return folder
+
+
+def _describe(runtime: Runtime, split: Split) -> list[Any]:
+    """What decides a model's detections, beside its file."""
+    card = runtime.card
+    description = [card.image_size, card.views.differences(), runtime.description]
+    if any(runtime.framing.needs_pieces((frame.width, frame.height)) for frame in split.frames):
+        description.append("in pieces")
+    return description
+
+
+def _check(settings: EvaluateSettings, runtime: Runtime | None, split: Split) -> None:
+    if settings.store and not (isinstance(runtime, TorchRuntime) and split.labelled):
+        raise OpenwaterError("store=true needs .safetensors weights and a labelled split.")
+    if split.labelled and not split.class_counts().any():
+        raise OpenwaterError(f"The {split.name} split has no labelled object to find.")
+    if runtime:
+        check_classes(runtime.card.classes, split)
+        check_images(split)
+
+
+def _thresholds(
+    folder: Path,
+    settings: EvaluateSettings,
+    runtime: Runtime | None,
+    split: Split,
+    found: Sequence[Detections],
+    cap: int,
+) -> dict[str, Any]:
+    """What each class finds at the thresholds that this split suggests, and at the model's own."""
+    curves = recall_curves(split, found)
+    if settings.store:
+        assert isinstance(runtime, TorchRuntime)
+        card = with_thresholds(replace(runtime.card, detection_cap=cap), split, found, settings.recall)
+        if runtime.size_is_given:
+            card = taking_whole(card, [(frame.width, frame.height) for frame in split.frames])
+        save_weights(folder / BEST_WEIGHTS, runtime.detector.state_dict(), card)
+        chosen = thresholds_of(curves) | (card.thresholds or {})
+    else:
+        chosen = thresholds_of(curves, settings.recall)
+    write_plots(folder, curves, chosen)
+    sets = {"thresholds": chosen, "stored_thresholds": runtime and runtime.card.thresholds}
+    return {
+        key: {name: curves[name].at(least) for name, least in thresholds.items() if name in curves}
+        for key, thresholds in sets.items()
+        if thresholds
+    }
+
+
+def _submission(folder: Path, dataset: Dataset, split: Split, found: Sequence[Detections]) -> dict[str, Any]:
+    write_submissions(folder, split, found, dataset.detection_cap)
+    return {"submission": {"split": split.name, "images": len(found), "detection_cap": dataset.detection_cap}}
