@@ -10,8 +10,8 @@ MEGABYTE = 2**20
 def keep_freed_memory() -> None:
     """Has glibc keep freed memory for the next frame or step, which speeds up decoding and networks on a CPU.
 
-    It holds for the whole process and cannot be undone, so the process stays as large as its peak. The command
-    line calls it, and the Python API leaves that to you. It does nothing without glibc.
+    It holds for the whole process and cannot be undone, so the process stays as large as its peak. The
+    command line calls it, and the Python API leaves that to you. It does nothing without glibc.
     """
     if platform.libc_ver()[0] == "glibc":
         # The padding is for the threads that decode frames, whose heaps the threshold does not hold.

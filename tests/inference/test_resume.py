@@ -185,10 +185,10 @@ def test_only_the_same_search_resumes(weights, card, unbroken, tmp_path, monkeyp
     other = spots.write_weights(tmp_path / "other.safetensors", classes=("person", "boat"))
     assert command("predict", weights=other, source=source, output=output) == 1
     assert command("predict", weights=weights, source=source, output=output, threshold=0.5) == 1
-    with FileLock(output / predict.LOCK):
+    with FileLock(output / search_job.LOCK):
         assert command("predict", weights=weights, source=source, output=output) == 1
     assert "Another predict" in capsys.readouterr().err
-    (output / predict.LOCK).unlink(missing_ok=True)
+    (output / search_job.LOCK).unlink(missing_ok=True)
     spots.write_image(source / "0.png", spots.scene())
     assert command("predict", weights=weights, source=source, output=output) == 1
     assert contents(output) == stopped

@@ -11,7 +11,10 @@ from openwater.files import cache_root
 
 
 def cache(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> CacheContents:
-    """Lists the decoded frames, generated data and compiled code that runs share. `clear=True` removes them."""
+    """Lists the decoded frames, generated data and compiled code that runs share.
+
+    `clear=True` removes them. Only what openwater wrote is listed or removed.
+    """
     with invoked("cache", overrides, config_dir, keys) as invocation:
         clear = read_settings(CacheSettings, invocation).clear
 

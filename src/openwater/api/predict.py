@@ -27,21 +27,11 @@ def predict(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> Predic
     """
     with invoked("predict", overrides, config_dir, keys) as invocation:
         settings = read_settings(PredictSettings, invocation)
-        folder = _choose_folder(settings)
+        moment = f"{datetime.now():%Y-%m-%d-%H%M%S}"
+        folder = output_folder(settings.output, OUTPUTS / "predict", moment, secrets.token_hex(2))
         with restoring_libraries():
             file = _search(settings, folder)
     return Predictions(folder, read_result(folder), file)
-
-
-def _choose_folder(settings: PredictSettings) -> Path:
-    moment = f"{datetime.now():%Y-%m-%d-%H%M%S}"
-    folder = output_folder(settings.output, OUTPUTS / "predict", moment, secrets.token_hex(2))
-    root = Path(str(settings.given_source)).expanduser()
-    if root.is_dir() and folder.resolve().is_relative_to(root.resolve()):
-        raise OpenwaterError(
-            f"{folder} is inside the source, where nothing is written. Choose another output=."
-        )
-    return folder
 
 
 def _search(settings: PredictSettings, folder: Path) -> Path:
@@ -52,6 +42,11 @@ def _search(settings: PredictSettings, folder: Path) -> Path:
     from openwater.inference.sources import find_sources
 
     sources = find_sources(settings.given_source)
+    root = Path(str(settings.given_source)).expanduser()
+    if root.is_dir() and folder.resolve().is_relative_to(root.resolve()):
+        raise OpenwaterError(
+            f"{folder} is inside the source, where nothing is written. Choose another output=."
+        )
     runtime = open_model(settings.given_weights, recall=settings.recall, **settings.model_options())
     options = {key: value for key, value in asdict(settings).items() if key != "output"}
     request = digest_request(options, model_file(settings.given_weights), sources)

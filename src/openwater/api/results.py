@@ -88,7 +88,7 @@ class Profile(Result):
 
     @property
     def layers(self) -> list[dict[str, Any]]:
-        """With `layers=`, the `name`, `type`, `output` shapes and `params` of each, in the order of running."""
+        """With `layers=`, the `name`, `type`, `output` shapes and `params` of each, as they run."""
         return list(self.result["profile"].get("layers", []))
 
     def _highlights(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The settings of every command but `train`. Their defaults are in conf/, in the file of the command's name."""
+"""The settings of every command but `train`. Their defaults are in conf/COMMAND.yaml."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields
@@ -74,7 +74,7 @@ class EvaluateSettings(RuntimeSettings):
 @dataclass(frozen=True, kw_only=True)
 class PredictSettings(RuntimeSettings):
     source: int | str | None  # an image, a folder, a video, a camera's number or a stream's URL
-    threshold: float | Section | None = setting(least=0, most=1)  # the least score, or some by class
+    threshold: float | dict[str, float] | None = setting(least=0, most=1)  # the least score, or some by class
     recall: float | None = setting(least=0, most=1)  # take the thresholds that gave this on validation
     draw: bool  # write annotated pictures or a video
     batch_size: int | None = setting(least=1)  # None is 1 on a CPU and up to 16 on a GPU
@@ -116,7 +116,7 @@ class ExportSettings(WeightsSettings):
     format: Literal["onnx", "openvino"]
     precision: str  # fp32 or fp16; OpenVINO also has int8
     frame_size: str | None  # a camera's WIDTHxHEIGHT fixes the input's shape at one such frame
-    threshold: float | Section | None = setting(least=0, most=1)  # to store in place of the model's
+    threshold: float | dict[str, float] | None = setting(least=0, most=1)  # to store in place of the model's
     recall: float | None = setting(least=0, most=1)  # store the thresholds that gave this on validation
     data: Section  # for int8: calibrated on its training split, and measured on its validation split
     calibration_images: int = setting(least=1)  # for int8, spread evenly over the training split
