@@ -10,8 +10,9 @@ from support import settings
 
 from openwater.boxes import Detections
 from openwater.experiments.runs.identity import digest
-from openwater.experiments.runs.result import record_scores, write_predictions, write_result
+from openwater.experiments.runs.result import record_scores, write_predictions
 from openwater.files import write_file, write_json
+from openwater.outputs import write_result
 
 
 def shaken(split, skill, seed):

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from openwater.errors import OpenwaterError
-from openwater.hardware import choose_device, choose_precision, place_trainer, training_devices
+from openwater.hardware import choose_device, choose_precision, place_training, training_devices
 
 CU126 = "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90"
 CU130 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120"
@@ -100,7 +100,7 @@ def test_an_amd_card_is_accepted(cards, monkeypatch):
 
 
 def placed(device="auto", accelerator="auto", devices=1):
-    return training_devices(place_trainer(device, {"accelerator": accelerator, "devices": devices}))
+    return training_devices(*place_training(device, accelerator, devices))
 
 
 def test_training_is_placed_by_our_key_or_by_lightning_s(cards):

@@ -59,7 +59,7 @@ def test_a_run_is_read_and_reported(finished):
 
 
 def test_a_checkpoint_resumes_to_the_losses_of_the_run_that_was_not_stopped(stopped, capsys):
-    assert train(stopped.parent, *SAMPLE, "changed_code=reuse") == 0
+    assert train(stopped.parent, *SAMPLE) == 0
     assert "resuming after epoch 7" in capsys.readouterr().out
     resumed, whole = (pd.read_csv(folder / "history.csv") for folder in (stopped, STORED / "finished"))
     pd.testing.assert_frame_equal(resumed.filter(like="loss"), whole.filter(like="loss"), rtol=0.02)

@@ -22,8 +22,8 @@ def with_part(name):
 def step_request(*overrides, device="cpu"):
     """Of a job on the CPU, whatever `device` it then names."""
     small = job(*SMALL, *overrides)
-    data = train_job._data(small, torch.device("cpu"))
-    request = train_job._step_request(small, train_job.initial_detector(small)[0], data, torch.device("cpu"))
+    data = train_job.job_data(small, torch.device("cpu"))
+    request = train_job.step_request(small, train_job.initial_detector(small)[0], data, torch.device("cpu"))
     return replace(request, device=torch.device(device))
 
 

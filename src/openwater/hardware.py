@@ -8,7 +8,6 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import psutil
 import torch
@@ -97,21 +96,19 @@ def _runs_on(code: str, capability: tuple[int, int]) -> bool:
     return capability[0] == target[0] and capability >= target
 
 
-def place_trainer(device: str, trainer: dict[str, Any]) -> dict[str, Any]:
-    """Lightning's keys, with `device` written as `accelerator` and `devices`. Looks at no hardware."""
-    accelerator, devices = trainer["accelerator"], trainer["devices"]
+def place_training(device: str, accelerator: str, devices: int | list[int]) -> tuple[str, int | list[int]]:
+    """Lightning's `accelerator` and `devices`, with `device` written into them. Looks at no hardware."""
     name = accelerator if device == "auto" else device
     kind, index = _parse_device(name)
     if accelerator != "auto" and _parse_device(accelerator) not in ((kind, None), (kind, index)):
         raise OpenwaterError(f"device={device} and trainer.accelerator={accelerator} disagree. Give one.")
     if index is not None and devices not in (1, [index]):
         raise OpenwaterError(f"{name} is one GPU, but trainer.devices is {devices}. Give one of the two.")
-    return trainer | {"accelerator": kind, "devices": devices if index is None else [index]}
+    return kind, devices if index is None else [index]
 
 
-def training_devices(trainer: dict[str, Any]) -> list[torch.device]:
-    """The device of each rank, for keys from `place_trainer`. Refuses any that is missing or unusable."""
-    accelerator, devices = trainer["accelerator"], trainer["devices"]
+def training_devices(accelerator: str, devices: int | list[int]) -> list[torch.device]:
+    """The device of each rank, after `place_training`. Refuses any that is missing or unusable."""
     if isinstance(devices, list):
         are_numbers = all(type(index) is int and index >= 0 for index in devices)
         if accelerator in ("cpu", "mps") or not (devices and are_numbers and len({*devices}) == len(devices)):

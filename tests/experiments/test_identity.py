@@ -2,13 +2,19 @@
 
 import json
 import sys
+from dataclasses import fields
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 from support import job, outcome, run_folders, train, trained
 
+from openwater.config.train import TrainerSettings, TrainSettings
+from openwater.errors import OpenwaterError
+from openwater.experiments.runs import folder as folder_module
 from openwater.experiments.runs import job as job_module
-from openwater.experiments.runs import own_code
+from openwater.experiments.runs import results_version
 from openwater.experiments.runs.folder import RunFolder
 from openwater.experiments.runs.identity import canonical
 
@@ -87,36 +93,85 @@ def test_a_run_keeps_a_copy_of_the_users_parts(own_part):
     assert (folder / "parts" / "scaled_neck.py").read_text() == NECK
 
 
-def test_only_the_code_that_a_run_uses_is_watched():
-    plain, mfef = (set(own_code.our_code(job(model).settings)) for model in ("model=yolo11n", "model=mfef"))
-    assert {
-        "openwater.models.blocks.psa",
-        "openwater.models.losses.assigner",
-        "openwater.data.augment.mosaic",
-    } < plain
-    assert "openwater.models.blocks.odconv" in mfef - plain
+def test_a_change_in_our_results_asks_whether_to_reuse_or_retrain(tmp_path, capsys, monkeypatch):
+    earlier = trained(tmp_path)
 
+    def upgrade(*change):
+        version = results_version.RESULTS_VERSION + 1
+        monkeypatch.setitem(results_version.CHANGES, version, results_version.Change(*change))
+        for module in (results_version, folder_module):
+            monkeypatch.setattr(module, "RESULTS_VERSION", version)
 
-def test_a_change_in_our_code_asks_whether_to_reuse_or_retrain(tmp_path, capsys):
-    folder = trained(tmp_path)
-
-    def age():
-        record = json.loads((folder / "run.json").read_bytes())
-        record.pop("accepted_code", None)
-        record["code"]["openwater.data.augment.mosaic"] = "earlier"
-        (folder / "run.json").write_text(json.dumps(record))
-
-    age()
+    upgrade("MFEF's neck is wider", lambda job: "mfef" in job.name)
+    assert train(tmp_path) == 0
+    upgrade("mosaic has nine tiles")
     assert train(tmp_path) == 1
-    assert "Changed: openwater.data.augment.mosaic. Add changed_code=reuse" in capsys.readouterr().err
+    assert "Changed: mosaic has nine tiles. Add changed_code=reuse" in capsys.readouterr().err
     assert train(tmp_path, "changed_code=reuse") == train(tmp_path) == 0
     assert "epoch 1/1" not in capsys.readouterr().out
 
-    age()
+    upgrade("the loss is another")
     assert train(tmp_path, "changed_code=retrain") == 0
     assert "epoch 1/1" in capsys.readouterr().out
-    (earlier,) = run_folders(tmp_path / ".superseded")
-    assert outcome(earlier) == outcome(folder)
+    (superseded,) = run_folders(tmp_path / ".superseded")
+    assert outcome(superseded) == outcome(earlier)
+
+
+@pytest.mark.parametrize(("dtype", "changes"), [("uint8", 0), ("uint16", 1)])
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_a_run_of_the_first_release_is_current_unless_its_pictures_are_deep(scenes, dtype, changes, suffix):
+    def replace_a_picture(labels):
+        image = labels["images"][0]
+        for old in root.rglob(image["file_name"]):
+            cv2.imwrite(old.with_suffix(suffix), np.ones((image["height"], image["width"], 3), dtype))
+        image["file_name"] = str(Path(image["file_name"]).with_suffix(suffix))
+
+    root = Path(scenes(lambda labels: None)[1].partition("=")[2])
+    found = results_version.changes_since(1, job(*scenes(replace_a_picture)))
+    assert found.count(results_version.CHANGES[2].what) == changes
+
+
+# Another value for each key, or the argument that gives one. `weights` has tests of its own.
+OTHER_VALUES = {
+    **{"model": "model.depth=1", "backbone": "backbone=timm", "pooling": "pooling=rfb", "neck": "neck=afpn"},
+    **{"head": "head.box_gain=7", "data": "data.seed=1", "augmentation": "augmentation.flip=0"},
+    **{
+        "crops": "crops.empty=0",
+        "views": "views.flip=true",
+        "recipe": "recipe.lr=1",
+        "logger": "logger=wandb",
+    },
+    **{"image_size": 128, "working_size": 320, "epochs": 2, "batch_size": 4, "seed": 1, "trust": "[mine]"},
+    **{"output": "elsewhere", "dry_run": "true", "changed_code": "reuse", "device": "cpu", "jobs": 2},
+    **{"workers": 1, "cache_budget_gb": 1, "cuda_graph": "false", "compile": "true", "batches_at_once": 2},
+    **{"trainer.accelerator": "auto device=cpu", "trainer.devices": 2, "trainer.precision": "bf16"},
+    **{
+        "trainer.check_val_every_n_epoch": 2,
+        "trainer.limit_train_batches": 1,
+        "trainer.deterministic": "true",
+    },
+    **{"trainer.others": "trainer.limit_test_batches=1"},
+}
+DECLARED = {field.name: field for field in fields(TrainSettings)}
+DECLARED |= {f"trainer.{field.name}": field for field in fields(TrainerSettings)}
+
+
+@pytest.mark.parametrize("key", DECLARED)
+def test_every_key_says_truly_whether_it_decides_the_id(key):
+    decides = DECLARED[key].metadata.get("decides_id")
+    assert decides in (True, False), f"Declare {key} with setting(decides_id=…)."
+    if key not in ("weights", "trainer"):
+        value = str(OTHER_VALUES[key])
+        change = value if "=" in value.split()[0] else f"{key}={value}"
+        assert (job("working_size=256", *change.split()).id != job("working_size=256").id) == decides
+
+
+def test_an_experiment_that_would_have_no_effect_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/mine.yaml").write_text("epochs: 3")
+    with pytest.raises(OpenwaterError, match="# @package _global_"):
+        job("experiment=mine")
 
 
 @pytest.mark.parametrize(
@@ -142,12 +197,12 @@ def test_a_run_keeps_its_id_on_another_card(
     folder = RunFolder.of(begun)
     folder.begin(begun)
     if asked == "0.1.0":
-        record = {key: folder.record[key] for key in ("format", "id", "wandb_id", "code")}
+        record = {key: folder.record[key] for key in ("format", "id", "wandb_id")}
         (folder.path / "run.json").write_text(json.dumps(record))
     if state == "finished":
         (folder.path / "result.json").write_text(json.dumps({"status": "finished"}))
 
     again = job_on(second)
-    assert (again.id == begun.id, again.settings["trainer"]["precision"]) == (is_same, trains_in)
+    assert (again.id == begun.id, again.settings.trainer.precision) == (is_same, trains_in)
     if asked != "0.1.0":
         assert (job_on(second, "seed=1").settings_id == begun.settings_id) == is_same

@@ -25,10 +25,10 @@ from openwater.data.index import Dataset
 from openwater.experiments.report import analyses, gallery_examples
 from openwater.experiments.report.comparisons import compare
 from openwater.experiments.report.measures import ACCURACY
-from openwater.experiments.runs.result import write_result
 from openwater.experiments.runs.stored import find_runs
 from openwater.experiments.sweeps.tables import Row, Table
 from openwater.files import write_json
+from openwater.outputs import write_result
 
 ROWS = {"_base": ("experiment=yolo11n",), "+ <script>$\\x{$ 海": ("experiment=mfef_a",)}
 CLASS = "<img src=x>$\\y{$"

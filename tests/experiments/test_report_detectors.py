@@ -12,9 +12,10 @@ from openwater import datasets
 from openwater.experiments.report.comparability import departures
 from openwater.experiments.report.comparison_tables import results_sheet
 from openwater.experiments.report.published import published_sheet
-from openwater.experiments.runs.result import record_scores, write_predictions, write_result
+from openwater.experiments.runs.result import record_scores, write_predictions
 from openwater.experiments.runs.stored import read_runs
 from openwater.experiments.sweeps.tables import Row, Table
+from openwater.outputs import write_result
 
 
 def texts(sheet):

@@ -22,11 +22,11 @@ from openwater.experiments.report.measures import ACCURACY
 from openwater.experiments.report.outcomes import read_outcomes
 from openwater.experiments.report.published import published_sheet
 from openwater.experiments.report.table_formats import to_latex, to_markdown
-from openwater.experiments.runs.result import write_result
 from openwater.experiments.runs.stored import Run, StoredSettings, find_runs, read_runs
 from openwater.experiments.sweeps.protocol import compose_protocol
 from openwater.experiments.sweeps.tables import Row, Table, load_tables
 from openwater.files import write_json
+from openwater.outputs import write_result
 
 BASE, OTHER = ("experiment=yolo11n",), ("experiment=mfef_a",)
 CLASSES = ("swimmer", "boat", "jetski", "life_saving_appliances", "buoy")

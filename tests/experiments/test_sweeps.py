@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from filelock import FileLock
-from support import TINY, guide_files, result, run_folders, train
+from support import TINY, guide_files, job, result, run_folders, train
 
 from openwater import hardware, read_runs
 from openwater.cli.main import main
@@ -54,9 +54,9 @@ def test_all_ablations_are_28_runs_and_seeds_multiply_them():
     request = expand(Configs(), ["sweep=all"], multirun=True)
     jobs = [job for table in request.tables for (job,) in table.configs.values()]
     assert len(request.tables) == 11
-    assert len({json.dumps(job.settings) for job in jobs}) == 28 + 1  # and the textbook DSConv
+    assert len({json.dumps(job.settings.as_config()) for job in jobs}) == 28 + 1  # and the textbook DSConv
     (table,) = expand(Configs(), ["sweep=mfef_table4", "seed=0,1,2"], multirun=True).tables
-    assert [[job.settings["seed"] for job in row] for row in table.configs.values()] == [[0, 1, 2]] * 3
+    assert [[job.settings.seed for job in row] for row in table.configs.values()] == [[0, 1, 2]] * 3
 
 
 def test_published_figures_stay_with_their_architecture():
@@ -80,7 +80,7 @@ def test_a_table_names_its_data_and_pretraining_can_be_left_out(project):
         (table,) = expand(Configs((Path("conf").resolve(),)), ["sweep=mine", *overrides], True).tables
         assert table.table.rows[1].published
         return [
-            (job.choices["data"], job.settings["backbone"].get("pretrained"))
+            (job.choices["data"], job.settings.backbone.get("pretrained"))
             for (job,) in table.configs.values()
         ]
 
@@ -155,12 +155,10 @@ def test_a_faulty_sweep_file_is_explained(project, capsys, text, message):
 
 
 def test_simultaneous_jobs_take_the_gpus_in_turn(monkeypatch):
-    class TwoDeviceJob:
-        settings = {"trainer": {"devices": 2}}  # noqa: RUF012
-
+    two_devices = job("trainer.devices=2")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
-    assert [gpus_for(slot, TwoDeviceJob)["CUDA_VISIBLE_DEVICES"] for slot in range(3)] == [
+    assert [gpus_for(slot, two_devices)["CUDA_VISIBLE_DEVICES"] for slot in range(3)] == [
         "4,5",
         "6,7",
         "4,5",
@@ -230,9 +228,9 @@ def test_a_table_is_scored_on_its_split(project, with_test_split, capsys):
 def test_the_comparison_tables_are_filled(with_test_split, tmp_path, monkeypatch):
     def in_this_process(jobs):
         """A process each would double the time, and the checkpoints would take 10 GB."""
-        for job in jobs:
-            run_job(job)
-            (RunFolder.of(job).path / "last.ckpt").unlink()
+        for one in jobs:
+            run_job(one)
+            (RunFolder.of(one).path / "last.ckpt").unlink()
 
     monkeypatch.setattr("openwater.experiments.sweeps.sweep.run_locally", in_this_process)
     tables = {"mfef_table6": (11, "val"), "mfef_table7": (11, "test"), "dflm_table9": (8, "val")}

@@ -22,7 +22,7 @@ pytestmark = [
 def data(workers, kind=TrainingBatches):
     """Epochs of two updates, each of eight batches."""
     made = job("data.limit=32", "epochs=2", "recipe.warmup_epochs=0", "recipe.min_warmup_batches=0")
-    recipe = build(made.settings["recipe"] | {"images_per_update": 16})
+    recipe = build(made.settings.recipe | {"images_per_update": 16})
     val = EvaluationBatches(made.dataset.split("val"), made.frames("val"), 96, made.card.views)
     feed = DetectionData(kind(made.frames("train"), Augmentation(1.0), 96, 2, 0), val, recipe, workers)
     strategy = SimpleNamespace(root_device=torch.device("cpu"))

@@ -161,11 +161,10 @@ class Configs:
                 known = {name for name in keys if key.startswith("hydra") or not name.startswith("hydra")}
                 if command == "train":
                     known |= self.groups()
-                nested = "." in key and key.rpartition(".")[0] in known
-                return (
-                    f"There is no key {key}. {suggest(key, known)}"
-                    + nested * f" To add a new one, write +{key}=…"
-                )
+                message = f"There is no key {key}. {suggest(key, known)}"
+                if key.rpartition(".")[0] in known:
+                    message += f" To add a new one, write +{key}=…"
+                return message
         return " ".join(str(error).split())
 
 

@@ -15,12 +15,25 @@ Section = dict[str, Any]  # a mapping that whatever it names checks, such as a p
 _UNFIT = object()
 
 
-def setting(*, least: float = -math.inf, most: float = math.inf, decides_id: bool | None = None) -> Any:
+def setting(
+    *,
+    least: float = -math.inf,
+    most: float = math.inf,
+    decides_id: bool | None = None,
+    through: str | None = None,
+) -> Any:
     """A field. Its default is in conf/. The limits hold for a number, or for each one in a list.
 
-    `decides_id` says whether a key of `train` changes a run's result, and so its id.
+    `decides_id` says whether a key of `train` changes a run's result, and so its id. Its value is hashed,
+    unless it counts `through` something else.
     """
-    return field(metadata={"least": least, "most": most, "decides_id": decides_id})
+    return field(metadata={"least": least, "most": most, "decides_id": decides_id, "through": through})
+
+
+def deciding_values(parsed: Any) -> dict[str, Any]:
+    """Those of a dataclass of settings that a run's id hashes."""
+    hashed = (one for one in fields(parsed) if one.metadata["decides_id"] and not one.metadata["through"])
+    return {one.name: getattr(parsed, one.name) for one in hashed}
 
 
 def parse_settings(kind: type[Settings], config: Mapping[str, Any], prefix: str = "") -> Settings:

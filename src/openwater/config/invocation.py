@@ -32,6 +32,10 @@ class Invocation:
     def given_keys(self) -> set[str]:
         return set(map(key_of, self.overrides))
 
+    @property
+    def names_a_sweep(self) -> bool:
+        return any(key_of(one) == "sweep" and not one.endswith("=null") for one in self.overrides)
+
     def config(self) -> dict[str, Any]:
         """With interpolations resolved."""
         return dict(resolve_config(self.configs.compose(self.command, self.overrides)[0]))
@@ -55,15 +59,15 @@ def read_invocation(
     overrides = [_protected(word) for word in words]
     for key, value in (keywords or {}).items():
         is_choice = isinstance(value, str) and (key in configs.groups() or key.startswith("hydra/"))
-        overrides += [_protected(f"{key}={value}")] if is_choice else _overrides(key, value)
+        overrides += [_protected(f"{key}={value}")] if is_choice else _as_overrides(key, value)
     return Invocation(command, overrides, configs)
 
 
-def _overrides(key: str, value: Any) -> Iterator[str]:
+def _as_overrides(key: str, value: Any) -> Iterator[str]:
     """A dict sets the fields that it names, and leaves the others."""
     if isinstance(value, Mapping) and key not in MAPPING_KEYS:
         for name, child in value.items():
-            yield from _overrides(f"{key}.{name}", child)
+            yield from _as_overrides(f"{key}.{name}", child)
     elif key in PATH_KEYS and isinstance(value, str | os.PathLike):
         yield f"{key}={quoted(os.path.expanduser(value))}"  # noqa: PTH111 - Path would mangle a URL
     else:
@@ -82,7 +86,7 @@ def _literal(key: str, value: Any) -> str:
         return _literal(key, value.tolist())
     if value is None or isinstance(value, bool | int | float):
         return json.dumps(value)
-    raise OpenwaterError(f"{key} cannot be a {type(value).__name__}. Give text, a number, a list or a dict.")
+    raise OpenwaterError(f"{key} cannot be of the type {type(value).__name__}.")
 
 
 def _escaped(name: str) -> str:

@@ -1,70 +1,152 @@
-"""Checking the top-level settings of `train`. Parts and recipes check their own."""
+"""The settings of `train`. conf/train.yaml has their defaults."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any, Literal
 
-from openwater.data.views import Views, check_input_side
-from openwater.errors import OpenwaterError, check_count, check_number, suggest
+from openwater.config.fields import Section, parse_settings, setting
+from openwater.errors import OpenwaterError
 
 MODEL_GROUPS = ("experiment", "model", "backbone", "pooling", "neck", "head", "assigner", "box_loss")
-SECTIONS = {
-    *MODEL_GROUPS,
-    "data",
-    "recipe",
-    "augmentation",
-    "working_size",
-    "crops",
-    "views",
-    "logger",
-    "trainer",
-    "device",
-    "weights",
-    "trust",
-    "output",
-}
-LEAST = {
-    "epochs": 1,
-    "batch_size": 1,
-    "image_size": 64,
-    "seed": 0,
-    "jobs": 1,
-    "batches_at_once": 1,
-    "workers": 0,
-    "cache_budget_gb": 0,
-}
-CHOICES = {
-    "dry_run": (True, False),
-    "cuda_graph": (True, False, "auto"),
-    "compile": (True, False, "auto"),
-    "changed_code": ("ask", "reuse", "retrain"),
-}
+# Groups whose files belong elsewhere than under their own name, and the first line that puts them there.
+PACKAGES = {"experiment": "_global_", "assigner": "head.assigner", "box_loss": "head.box_loss"}
+NOT_IN_PROJECT = "/\\#?%:"
+SMALLEST_IMAGE = 64
 
 
-def check_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    known = {*SECTIONS, *LEAST, *CHOICES}
-    for key in settings:
-        if key not in known:  # from a user's experiment file, where Hydra would let it pass
-            raise OpenwaterError(f"There is no key {key}. {suggest(key, known)}")
-    for key, least in LEAST.items():
-        if not (key in ("workers", "batches_at_once") and settings[key] == "auto"):
-            (check_number if key == "cache_budget_gb" else check_count)(key, settings[key], least)
-    for key, choices in CHOICES.items():
-        if settings[key] not in choices:
-            raise OpenwaterError(f"{key} is {' or '.join(map(str, choices)).lower()}, not {settings[key]}.")
-    check_image_size(settings["image_size"])
-    check_input_side("image_size", settings["image_size"])
-    if settings["working_size"] is not None:
-        check_count("working_size", settings["working_size"], LEAST["image_size"])
-        Views().changed(settings["views"]).check_long_side("working_size", settings["working_size"])
-    trainer = settings["trainer"]
-    check_count("trainer.check_val_every_n_epoch", trainer["check_val_every_n_epoch"], 1)
-    if not isinstance(trainer["devices"], list):
-        check_count("trainer.devices", trainer["devices"], 1)
-    if trainer["limit_train_batches"] is not None:
-        check_count("trainer.limit_train_batches", trainer["limit_train_batches"], 1)
-    return settings
+@dataclass(frozen=True)
+class TrainerSettings:
+    """Keys of Lightning's Trainer."""
+
+    accelerator: str = setting(decides_id=False)
+    devices: int | list[int] = setting(decides_id=False, least=0)  # how many, or which GPUs
+    precision: str = setting(decides_id=True, through="the precision that it means on the device")
+    check_val_every_n_epoch: int = setting(decides_id=True, least=1)  # it changes which epoch is the best
+    limit_train_batches: int | None = setting(decides_id=True, least=1)
+    deterministic: bool | Literal["warn"] | None = setting(decides_id=False)
+    others: Section = setting(decides_id=True)  # whichever else the user gave
+
+    def __post_init__(self) -> None:
+        if self.devices == 0:
+            raise OpenwaterError("trainer.devices is a whole number of at least 1, not 0.")
+
+    @property
+    def device_count(self) -> int:
+        return len(self.devices) if isinstance(self.devices, list) else self.devices
+
+    def as_keys(self) -> dict[str, Any]:
+        keys = asdict(self)
+        others = keys.pop("others")
+        return keys | others
+
+
+@dataclass(frozen=True)
+class LoggerSettings:
+    """Weights & Biases."""
+
+    mode: Literal["auto", "online", "offline", "disabled"]
+    project: str | None
+    entity: str | None
+    upload_weights: bool
+
+    def __post_init__(self) -> None:
+        if refused := set(self.project or "") & set(NOT_IN_PROJECT):
+            raise OpenwaterError(f"W&B allows no {min(refused)} in logger.project.")
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    """Each field says whether it decides a run's id. One that is empty or null adds nothing to it."""
+
+    model: Section = setting(decides_id=True, through="the parts")  # what they share, such as the width
+    backbone: Section = setting(decides_id=True)
+    pooling: Section = setting(decides_id=True)
+    neck: Section = setting(decides_id=True)
+    head: Section = setting(decides_id=True)
+    weights: Path | None = setting(decides_id=True, through="the file's digest")  # to start from
+    trust: list[str] = setting(decides_id=False)  # the user's modules that those weights may name
+
+    data: Section = setting(decides_id=True, through="the fingerprint of its labels and files")
+    augmentation: Section = setting(decides_id=True)
+    image_size: int = setting(decides_id=True, least=SMALLEST_IMAGE)  # the side of a training image
+    working_size: int | None = setting(decides_id=True, least=SMALLEST_IMAGE)  # of frames to crop from
+    crops: Section = setting(decides_id=True)  # used only with a working size
+    views: Section = setting(decides_id=True)  # tiles and test-time augmentation
+
+    recipe: Section = setting(decides_id=True)
+    epochs: int = setting(decides_id=True, through="the recipe", least=1)
+    batch_size: int = setting(decides_id=True, through="the recipe", least=1)
+    seed: int = setting(decides_id=True, through="the last step of the hash", least=0)
+    trainer: TrainerSettings = setting(decides_id=True)
+
+    output: Path = setting(decides_id=False)
+    logger: LoggerSettings = setting(decides_id=False)
+    dry_run: bool = setting(decides_id=False)
+    changed_code: Literal["ask", "reuse", "retrain"] = setting(decides_id=False)
+    device: str = setting(decides_id=False)
+    jobs: int = setting(decides_id=False, least=1)  # at once
+    workers: int | Literal["auto"] = setting(decides_id=False, least=0)  # loader processes of each job
+    cache_budget_gb: float = setting(decides_id=False, least=0)
+    cuda_graph: bool | Literal["auto"] = setting(decides_id=False)
+    compile: bool | Literal["auto"] = setting(decides_id=False)
+    batches_at_once: int | Literal["auto"] = setting(decides_id=False, least=1)
+
+    def __post_init__(self) -> None:
+        check_image_size(self.image_size)
+
+    @classmethod
+    def parse(cls, config: Mapping[str, Any]) -> "TrainSettings":
+        for group in PACKAGES.keys() & config.keys():
+            raise OpenwaterError(
+                f"The chosen {group} would have no effect. "
+                f"Begin its file with the line: # @package {PACKAGES[group]}"
+            )
+        config = {"model": {}, **config}
+        if isinstance(trainer := config.get("trainer"), dict):
+            declared = {field.name for field in fields(TrainerSettings)} - {"others"}
+            others = {key: value for key, value in trainer.items() if key not in declared}
+            config["trainer"] = {key: trainer[key] for key in declared & trainer.keys()} | {"others": others}
+        if isinstance(config.get("trust"), str):
+            config["trust"] = [config["trust"]]
+        if isinstance(logger := config.get("logger"), dict):
+            config["logger"] = {"project": None, "entity": None, "upload_weights": False} | logger
+        return parse_settings(cls, config)
+
+    @property
+    def architecture(self) -> dict[str, Section]:
+        return {"backbone": self.backbone, "pooling": self.pooling, "neck": self.neck, "head": self.head}
+
+    def as_config(self) -> dict[str, Any]:
+        """As plain values, for config.yaml and W&B."""
+        paths = {name: str(value) for name, value in vars(self).items() if isinstance(value, Path)}
+        return asdict(self) | paths | {"trainer": self.trainer.as_keys()}
 
 
 def check_image_size(size: Any) -> None:
-    check_count("image_size", size, LEAST["image_size"])
+    if type(size) is not int or size < SMALLEST_IMAGE:
+        raise OpenwaterError(f"image_size is a whole number of at least {SMALLEST_IMAGE}, not {size}.")
     if size != (below := size // 32 * 32):
         raise OpenwaterError(f"image_size is a multiple of 32, such as {below} or {below + 32}, not {size}.")
+
+
+@dataclass(frozen=True)
+class JobConfig:
+    """One job's settings, and how the user arrived at them."""
+
+    settings: TrainSettings
+    choices: dict[str, str]  # config group → the file that it took
+    given: frozenset[str]  # the keys and groups that were overridden
+
+    def gives_any_of(self, *sections: str) -> bool:
+        return any(key.partition(".")[0] in sections for key in self.given)
+
+    @property
+    def takes_stored_model(self) -> bool:
+        return bool(self.settings.weights) and not self.gives_any_of(*MODEL_GROUPS)
+
+    @property
+    def model_name(self) -> str:
+        return (
+            "finetuned" if self.takes_stored_model else self.choices.get("experiment", self.choices["model"])
+        )

@@ -10,7 +10,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from openwater.console import console
+from openwater.console import console, shows_bars
 from openwater.evaluation.profiling import measure_size, measure_speed
 from openwater.hardware import has_device_to_itself
 from openwater.training.datamodule import Window
@@ -58,7 +58,7 @@ class ProgressDisplay(Checkpoint):
             console=console,
             transient=True,
             speed_estimate_period=600,
-            disable=bool(prefix) or not console.is_terminal,
+            disable=bool(prefix) or not shows_bars(),
         )
 
     def on_train_start(self, trainer: Trainer, _: LightningModule) -> None:

@@ -81,7 +81,7 @@ class DetectionData(LightningDataModule):
             # After a fork, OpenCV would wait for ever for the threads that were left behind.
             cv2.setNumThreads(1)
             # The step takes an update's batches all at once, so the whole of the next one has to be ready.
-            per_update = len(self._own(range(batches_per_update(self.recipe))))
+            per_update = len(self._own(range(self.recipe.batches_per_update)))
             with_workers = {
                 "prefetch_factor": math.ceil(per_update / self.workers) + 1,
                 "multiprocessing_context": START_METHOD,
@@ -96,11 +96,6 @@ class DetectionData(LightningDataModule):
             generator=torch.Generator(),  # or starting a loader would shift the draws of drop-path
             **with_workers,
         )
-
-
-def batches_per_update(recipe: Recipe) -> int:
-    """After the warm-up."""
-    return max(round(recipe.images_per_update / recipe.batch_size), 1)
 
 
 class _Epoch:

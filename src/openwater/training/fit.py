@@ -4,8 +4,10 @@ import inspect
 import logging
 import pickle
 import signal
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,7 +20,7 @@ from openwater.errors import OpenwaterError, suggest
 from openwater.memory import keep_freed_memory
 from openwater.training import distributed
 from openwater.training.checkpoints import CHECKPOINT, AtomicCheckpointIO, SaveEveryEpoch
-from openwater.training.datamodule import DetectionData, batches_per_update
+from openwater.training.datamodule import DetectionData
 from openwater.training.determinism import deterministic_algorithms
 from openwater.training.module import DetectionModule
 from openwater.training.recipe import Recipe
@@ -45,6 +47,7 @@ OWN_SETTINGS: dict[str, Any] = {
     "enable_model_summary": False,
     "enable_checkpointing": True,
 }
+LIGHTNING_LOGGERS = ("lightning.pytorch", "lightning.fabric")
 
 
 def check_trainer_keys(keys: Sequence[str]) -> None:
@@ -74,7 +77,7 @@ def device_count(trainer: dict[str, Any]) -> int:
 
 def check_work_for_each_device(recipe: Recipe, count: int) -> None:
     """Devices take whole batches. Splitting one would change its batch norms, and so the result."""
-    batches = batches_per_update(recipe)
+    batches = recipe.batches_per_update
     if count > batches:
         update = "one batch" if batches == 1 else f"{batches} batches"
         smaller = recipe.images_per_update // count
@@ -99,34 +102,50 @@ def fit(training: Training, callbacks: Sequence[Callback] = ()) -> None:
 
 
 def _fit_pickled(training: bytes, rank: distributed.Rank) -> None:
+    keep_freed_memory()
     _fit_rank(pickle.loads(training), rank, ())
 
 
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    """It gives advice on settings that are ours to choose."""
+    levels = {logger: logger.level for logger in map(logging.getLogger, LIGHTNING_LOGGERS)}
+    try:
+        for logger in levels:
+            logger.setLevel(logging.WARNING)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")
+            yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
+
+
 def _fit_rank(training: Training, rank: distributed.Rank, callbacks: Sequence[Callback]) -> None:
-    keep_freed_memory()
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
     # Lightning's handler waits for the end of a window, and then exits with status 0.
     on_sigterm = signal.getsignal(signal.SIGTERM)
-    keep_handler = LambdaCallback(on_train_start=lambda *_: signal.signal(signal.SIGTERM, on_sigterm))
+
+    def keep_handler(*_: object) -> None:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)
+
     every, epochs = training.trainer["check_val_every_n_epoch"], training.module.recipe.epochs
 
     def choose_validation(trainer: Trainer, _: object) -> None:
         trainer.check_val_every_n_epoch = 1 if trainer.current_epoch + 1 == epochs else every
 
-    settings: dict[str, Any] = {"benchmark": not training.trainer.get("deterministic")}
-    settings |= training.trainer | OWN_SETTINGS
+    deterministic = training.trainer.get("deterministic")
+    keys: dict[str, Any] = {"benchmark": not deterministic} | training.trainer | OWN_SETTINGS
     checkpoint = training.folder / CHECKPOINT
-    with warnings.catch_warnings(), deterministic_algorithms(settings.get("deterministic")):
-        warnings.filterwarnings("ignore", module="lightning")  # advice on settings that are ours to choose
+    with _quiet_lightning(), deterministic_algorithms(deterministic):
         trainer = Trainer(
-            **settings,
+            **keys,
             max_epochs=epochs,
             default_root_dir=training.folder,
             strategy=distributed.SummedGradients() if rank.port else "auto",
             plugins=[rank, AtomicCheckpointIO()],
             callbacks=[
-                keep_handler,
+                LambdaCallback(on_train_start=keep_handler),
                 LambdaCallback(on_train_epoch_start=choose_validation),
                 LambdaCallback(on_validation_batch_end=lambda *_: distributed.check_ranks()),
                 SaveEveryEpoch(training.folder),

@@ -72,6 +72,11 @@ class Recipe(ABC):
         if not isinstance(drops, list | tuple) or not all(_is_amount(one) and one <= 1 for one in drops):
             raise OpenwaterError(f"recipe.lr_drops lists shares of the epochs, from 0 to 1, not {drops}.")
 
+    @property
+    def batches_per_update(self) -> int:
+        """After the warm-up."""
+        return self._accumulation(1.0)
+
     @abstractmethod
     def optimizer(self, model: nn.Module) -> torch.optim.Optimizer: ...
 

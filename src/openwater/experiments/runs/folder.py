@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from openwater.errors import OpenwaterError
 from openwater.experiments.runs.job import Job
-from openwater.experiments.runs.own_code import our_code
+from openwater.experiments.runs.results_version import RESULTS_VERSION, changes_since
 from openwater.files import PARTIAL_SUFFIX, write_file, write_json
 from openwater.outputs import FORMAT, RECORD, RESULT, read_record, read_result
 from openwater.training.checkpoints import CHECKPOINT
@@ -47,7 +47,7 @@ class RunFolder:
 
     @property
     def record(self) -> dict[str, Any]:
-        """`run.json`: the ids, and digests of the code that trained it."""
+        """`run.json`: the ids, and the results version that trained it."""
         return read_record(self.path / RECORD)
 
     def begin(self, job: Job) -> None:
@@ -63,15 +63,16 @@ class RunFolder:
                 "format": FORMAT,
                 "id": job.id,
                 "settings_id": job.settings_id,
-                "precision_is_auto": job.config.settings["trainer"]["precision"] == "auto",
+                "precision_is_auto": job.config.settings.trainer.precision == "auto",
                 "wandb_id": wandb_id,
-                "code": our_code(job.settings),
+                "results_version": RESULTS_VERSION,
             }
             write_json(self.path / RECORD, record)
             for module, file in job.users_files.items():
                 write_file(self.path / "parts" / f"{module}.py", file.read_bytes())
         write_file(
-            self.path / "config.yaml", yaml.safe_dump(job.settings, sort_keys=False, allow_unicode=True)
+            self.path / "config.yaml",
+            yaml.safe_dump(job.settings.as_config(), sort_keys=False, allow_unicode=True),
         )
 
     def note_precision(self, precision: str) -> list[str]:
@@ -82,14 +83,13 @@ class RunFolder:
         return precisions
 
     def changed_code(self, job: Job) -> list[str]:
-        """Our modules that differ from those that this run has trained with."""
+        """What has changed in openwater, in ways that matter to this run, since it began."""
         if not self.has_progress:
             return []
-        stored, now = self.record.get("accepted_code", self.record["code"]), our_code(job.settings)
-        return sorted(module for module in {*stored, *now} if stored.get(module) != now.get(module))
+        return changes_since(self.record.get("accepted_version", self.record.get("results_version", 1)), job)
 
-    def accept_code(self, job: Job) -> None:
-        write_json(self.path / RECORD, self.record | {"accepted_code": our_code(job.settings)})
+    def accept_code(self) -> None:
+        write_json(self.path / RECORD, self.record | {"accepted_version": RESULTS_VERSION})
 
     def set_aside(self) -> Path:
         target = self.path.parent / SUPERSEDED / f"{self.path.name}-{secrets.token_hex(3)}"

@@ -8,22 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from openwater.building import locate
+from openwater.config.fields import deciding_values
+from openwater.config.train import TrainSettings
 from openwater.data.index import Split
 from openwater.data.views import Views
 from openwater.errors import OpenwaterError
 from openwater.outputs import RECORD, RESULT, read_record, read_result
 
-DECIDING_KEYS = ("backbone", "pooling", "neck", "head", "recipe", "augmentation", "image_size")
-# Trainer keys that say where or how visibly a job runs. The precision is hashed once it has been chosen.
-PLACEMENT_KEYS = {
-    "accelerator",
-    "devices",
-    "precision",
-    "profiler",
-    "benchmark",
-    "deterministic",
-    "detect_anomaly",
-}
+# Of the Trainer's undeclared keys, those that change only how fast or how visibly a job runs.
+WATCHING_KEYS = {"profiler", "benchmark", "detect_anomaly"}
 TRAINER_DEFAULTS = {"check_val_every_n_epoch": 1}
 
 
@@ -36,19 +29,21 @@ def split_identity(split: Split) -> str:
     return digest([split.fingerprint(), [frame.path.stat().st_size for frame in split.frames]])
 
 
-def settings_identity(settings: dict[str, Any], inputs: dict[str, Any], precision: str) -> str:
+def settings_identity(settings: TrainSettings, inputs: dict[str, Any], precision: str) -> str:
     """Shared by the seeds of a run. `inputs` are digests of the data, weights and user's code."""
-    trainer = {
+    deciding = deciding_values(settings)
+    deciding["views"] = Views().changed(settings.views).differences()
+    if not settings.working_size:
+        del deciding["crops"]
+    deciding = {key: value for key, value in deciding.items() if value}
+    trainer = deciding_values(settings.trainer)
+    trainer |= trainer.pop("others")
+    deciding["trainer"] = {
         key: value
-        for key, value in settings["trainer"].items()
-        if key not in PLACEMENT_KEYS and value != TRAINER_DEFAULTS.get(key)
+        for key, value in trainer.items()
+        if key not in WATCHING_KEYS and value != TRAINER_DEFAULTS.get(key)
     }
-    deciding = {key: settings[key] for key in DECIDING_KEYS}
-    deciding |= {"trainer": trainer, "precision": precision}
-    if settings["working_size"]:
-        deciding |= {key: settings[key] for key in ("working_size", "crops")}
-    if views := Views().changed(settings["views"]).differences():
-        deciding["views"] = views
+    deciding["precision"] = precision
     return digest([canonical(deciding), {name: value for name, value in inputs.items() if value}])
 
 

@@ -3,29 +3,27 @@
 import hashlib
 import json
 import logging
-import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from openwater.building import build
+from openwater.building import build, named_modules
+from openwater.config.train import JobConfig, TrainerSettings, TrainSettings
 from openwater.data.augment.crops import Cropper
 from openwater.data.framing import frame_side_of
 from openwater.data.index import Dataset, Split
 from openwater.data.indexing.image_checks import check_images
 from openwater.data.samples import DecodedSamples
-from openwater.data.views import Views
+from openwater.data.views import Views, check_input_side
 from openwater.errors import OpenwaterError
 from openwater.experiments.runs import own_code
 from openwater.experiments.runs.identity import digest, precision_in_id, settings_identity, split_identity
-from openwater.experiments.sweeps.expansion import JobConfig
 from openwater.files import slug
-from openwater.hardware import choose_device, choose_precision, place_trainer, training_devices
+from openwater.hardware import choose_device, choose_precision, place_training, training_devices
 from openwater.inference.weights import ModelCard, check_trusted_targets, read_card, weights_file
-from openwater.models.build import PARTS
-from openwater.training.fit import check_work_for_each_device, device_count
+from openwater.training.fit import check_work_for_each_device
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +37,7 @@ class Job:
     settings_id: str  # shared by the other seeds
     group: str  # the sweep that asked for it
     config: JobConfig
-    settings: dict[str, Any]  # the config's, with the precision chosen and any stored architecture in place
+    settings: TrainSettings  # the config's, with the precision chosen and any stored architecture in place
     dataset: Dataset
     users_files: dict[str, Path]
     inputs: dict[str, Any]  # digests of the data, the starting weights and the user's code
@@ -48,43 +46,53 @@ class Job:
 
     @property
     def output(self) -> Path:
-        return Path(self.settings["output"]).resolve()
+        return self.settings.output.resolve()
 
     @property
     def card(self) -> ModelCard:
-        architecture = {part: self.settings[part] for part in PARTS}
         return ModelCard(
-            architecture,
+            self.settings.architecture,
             self.dataset.classes,
-            self.settings["working_size"] or self.settings["image_size"],
+            self.settings.working_size or self.settings.image_size,
             self.dataset.detection_cap,
-            views=Views().changed(self.settings["views"]),
+            views=Views().changed(self.settings.views),
             frame_side=frame_side_of(self.dataset.split("train")),
         )
+
+    @property
+    def device(self) -> torch.device:
+        """That of the first rank."""
+        return training_devices(self.settings.trainer.accelerator, self.settings.trainer.devices)[0]
 
     def frames(self, name: str) -> DecodedSamples:
         split, settings = self.dataset.split(name), self.settings
         if name != "train":
             return DecodedSamples(split, self.card.image_size)
-        multiplication = settings["augmentation"].get("multiplication")
+        multiplication = settings.augmentation.get("multiplication")
         edit = build(multiplication).for_split(split) if multiplication else None
-        if not settings["working_size"]:
-            return DecodedSamples(split, settings["image_size"], edit)
-        side = build(settings["crops"]).stored_side(settings["working_size"])
+        if not settings.working_size:
+            return DecodedSamples(split, settings.image_size, edit)
+        side = build(settings.crops).stored_side(settings.working_size)
         return DecodedSamples(split, side, edit, packed=True)
 
     @property
     def device_here(self) -> str:
         """For work after training. The machine that submitted a cluster's jobs may have no GPU."""
-        accelerator, devices = (self.settings["trainer"][key] for key in ("accelerator", "devices"))
+        accelerator, devices = self.settings.trainer.accelerator, self.settings.trainer.devices
         if accelerator in ("cpu", "mps"):
-            return str(accelerator)
-        is_named = isinstance(devices, list) and devices[0] < torch.cuda.device_count()
-        return f"cuda:{devices[0]}" if is_named else "auto"
+            return accelerator
+        if isinstance(devices, list) and devices[0] < torch.cuda.device_count():
+            return f"cuda:{devices[0]}"
+        return "auto"
+
+    @property
+    def has_parts_in_main(self) -> bool:
+        """Defined in a notebook's cell or in the running script, and not in a module."""
+        return "__main__" in named_modules(self.settings.as_config())
 
     def cropper(self, split: Split) -> Cropper | None:
-        size = self.settings["working_size"]
-        return build(self.settings["crops"]).for_split(split, size) if size else None
+        size = self.settings.working_size
+        return build(self.settings.crops).for_split(split, size) if size else None
 
 
 class JobMaker:
@@ -95,42 +103,48 @@ class JobMaker:
         self.datasets: dict[str, tuple[Dataset, list[str]]] = {}
 
     def __call__(self, config: JobConfig) -> Job:
-        settings: dict[str, Any] = config.settings | {"trainer": self._with_precision(config.settings)}
-        dataset, data_identity = self._dataset(settings["data"])
-        dataset.check_output(Path(settings["output"]))
+        settings = replace(config.settings, trainer=self._placed_trainer(config.settings))
+        check_input_side("image_size", settings.image_size)
+        if settings.working_size:
+            Views().changed(settings.views).check_long_side("working_size", settings.working_size)
+        dataset, data_identity = self._dataset(settings.data)
+        dataset.check_output(settings.output)
         inputs: dict[str, Any] = {"data": data_identity}
-        if settings["weights"]:
-            path = Path(settings["weights"])
-            card = read_card(path)
-            inputs["weights"] = hashlib.sha256(weights_file(path).read_bytes()).hexdigest()
-            if not config.names_a_model:
-                settings |= check_trusted_targets(card.architecture, settings["trust"])
-                settings |= _stored_resolution(card, config)
-        users_files = own_code.users_files(settings)
+        if settings.weights:
+            card = read_card(settings.weights)
+            inputs["weights"] = hashlib.sha256(weights_file(settings.weights).read_bytes()).hexdigest()
+            if config.takes_stored_model:
+                architecture = check_trusted_targets(card.architecture, settings.trust)
+                settings = replace(settings, **architecture, **_stored_resolution(card, config))
+        users_files = own_code.users_files(settings.as_config())
         inputs["code"] = own_code.digests(users_files)
+
         settings_ids = {one: settings_identity(settings, inputs, one) for one in ("fp32", "bf16", "fp16")}
-        precision = settings["trainer"]["precision"]
-        if config.settings["trainer"]["precision"] == "auto":
-            precision = precision_in_id(Path(settings["output"]), settings_ids, settings["seed"], precision)
+        precision = settings.trainer.precision
+        if config.settings.trainer.precision == "auto":
+            precision = precision_in_id(settings.output, settings_ids, settings.seed, precision)
             if precision == "fp32":  # every device has it, and it may have been asked for
-                settings["trainer"]["precision"] = precision
+                settings = replace(settings, trainer=replace(settings.trainer, precision=precision))
         settings_id = settings_ids[precision]
-        run_id = digest([settings_id, settings["seed"]])
+        run_id = digest([settings_id, settings.seed])
         return Job(
             _name(config), run_id, settings_id, self.group, config, settings, dataset, users_files, inputs
         )
 
-    def _with_precision(self, settings: dict[str, Any]) -> dict[str, Any]:
-        trainer = place_trainer(settings["device"], settings["trainer"])
-        check_work_for_each_device(build(settings["recipe"]), device_count(trainer))
-        if self.runs_elsewhere and trainer["precision"] == "auto":
+    def _placed_trainer(self, settings: TrainSettings) -> TrainerSettings:
+        """With its devices and its precision chosen."""
+        trainer = settings.trainer
+        accelerator, which = place_training(settings.device, trainer.accelerator, trainer.devices)
+        check_work_for_each_device(build(settings.recipe), trainer.device_count)
+        if self.runs_elsewhere and trainer.precision == "auto":
             raise OpenwaterError(
                 "The cluster's hardware cannot be seen from here: set trainer.precision to bf16 or 32."
             )
-        devices = [choose_device("cpu")] if self.runs_elsewhere else training_devices(trainer)
-        if settings["cuda_graph"] is True and devices[0].type != "cuda" and not self.runs_elsewhere:
+        devices = [choose_device("cpu")] if self.runs_elsewhere else training_devices(accelerator, which)
+        if settings.cuda_graph is True and devices[0].type != "cuda" and not self.runs_elsewhere:
             raise OpenwaterError("cuda_graph=true needs an NVIDIA GPU.")
-        return trainer | {"precision": choose_precision(trainer["precision"], *devices)}
+        precision = choose_precision(trainer.precision, *devices)
+        return replace(trainer, accelerator=accelerator, devices=which, precision=precision)
 
     def _dataset(self, config: dict[str, Any]) -> tuple[Dataset, list[str]]:
         key = json.dumps(config, sort_keys=True)
@@ -151,15 +165,14 @@ class JobMaker:
 
 def _stored_resolution(card: ModelCard, config: JobConfig) -> dict[str, Any]:
     """Fine-tuning looks at frames as the weights did, unless a size or a view is given."""
-    given = {re.split(r"[.=]", argument.lstrip("+"))[0] for argument in config.arguments}
-    if given & {"image_size", "working_size", "views"} or config.settings["working_size"]:
+    if config.gives_any_of("image_size", "working_size", "views") or config.settings.working_size:
         return {}
-    is_larger = card.image_size > config.settings["image_size"]
+    is_larger = card.image_size > config.settings.image_size
     views = asdict(card.views) | {"scales": list(card.views.scales)}
     return {"working_size": card.image_size if is_larger else None, "views": views}
 
 
 def _name(config: JobConfig) -> str:
     choices = config.choices
-    chosen = [choices[group] for group in NAMED_GROUPS if f"{group}={choices.get(group)}" in config.arguments]
-    return slug("-".join([config.model_name, *chosen, f"seed{config.settings['seed']}"]))
+    chosen = [choices[group] for group in NAMED_GROUPS if group in config.given and group in choices]
+    return slug("-".join([config.model_name, *chosen, f"seed{config.settings.seed}"]))

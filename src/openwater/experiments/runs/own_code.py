@@ -1,4 +1,4 @@
-"""Digests of the code behind a run, blind to comments, docstrings and formatting."""
+"""The user's own code behind a run, with digests that are blind to comments, docstrings and formatting."""
 
 import ast
 import hashlib
@@ -14,32 +14,11 @@ from openwater.building import locate, targets
 from openwater.own_modules import allow_import
 
 LIBRARIES = {"openwater", "torch", "torchvision", "timm", "albumentations"}
-# Whatever the config names, these decide a run's weights too.
-ALWAYS_USED = [
-    *(
-        f"openwater.data.{name}"
-        for name in ("augmentation", "batches", "extra_transforms", "images", "mosaic", "packing", "samples")
-    ),
-    *(f"openwater.data.decoding.{name}" for name in ("contrast", "jpeg", "other_formats", "tiff")),
-    *(f"openwater.training.{name}" for name in ("ema", "module", "stacking", "step")),
-    "openwater.models.build",
-]
 
 
-def our_code(settings: dict[str, Any]) -> dict[str, str]:
-    """Module → digest, for the model, loss, augmentation and step code that these settings use."""
-    named = [locate(node["_target_"]).__module__ for node in targets(settings)]
-    # The data's fingerprint already tells if a reader has changed what it reads.
-    ours = [module for module in named if module.startswith("openwater.") and module != "openwater.datasets"]
-    used = _with_imports(
-        [*ours, *ALWAYS_USED], lambda name: name.startswith(("openwater.models.", "openwater.boxes"))
-    )
-    return digests(used)
-
-
-def users_files(settings: dict[str, Any]) -> dict[str, Path]:
+def users_files(config: dict[str, Any]) -> dict[str, Path]:
     """Module → file, for the user's own parts and whatever of theirs those import."""
-    named = {node["_target_"].rpartition(".")[0] for node in targets(settings) if locate(node["_target_"])}
+    named = {node["_target_"].rpartition(".")[0] for node in targets(config) if locate(node["_target_"])}
     own = [module for module in named if _package(module) not in LIBRARIES]
     packages = {_package(module) for module in own}
     return _with_imports(own, lambda name: _package(name) in packages or not _is_installed(_package(name)))

@@ -13,11 +13,7 @@ from openwater.data.index import Dataset, Frame, Split
 from openwater.evaluation.metrics import score
 from openwater.evaluation.predictions import from_records, to_records
 from openwater.files import write_json
-from openwater.outputs import FORMAT, LABELS, PREDICTIONS, RESULT
-
-
-def write_result(folder: Path, result: dict[str, Any]) -> None:
-    write_json(folder / RESULT, {"format": FORMAT, "status": "finished"} | result)
+from openwater.outputs import LABELS, PREDICTIONS
 
 
 def write_predictions(folder: Path, split: Split, detections: Sequence[Detections]) -> list[Detections]:

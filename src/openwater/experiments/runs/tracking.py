@@ -4,16 +4,15 @@ import logging
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from openwater.errors import OpenwaterError
+from openwater.config.train import LoggerSettings
 from openwater.processes import Interrupted
 
 log = logging.getLogger(__name__)
 
-MODES = ("auto", "online", "offline", "disabled")
-NOT_IN_PROJECT = "/\\#?%:"
 START_SECONDS = 30
 FINISH_SECONDS = 120
 
@@ -47,25 +46,18 @@ class Tracker:
             self.run.log({name: wandb.Table(columns=list(columns), data=rows, allow_mixed_types=True)})
 
 
-def check_logger(logger: dict[str, Any]) -> None:
-    if logger.get("mode") not in MODES:
-        raise OpenwaterError(f"logger.mode is {', '.join(MODES)}, not {logger.get('mode')}.")
-    if refused := set(str(logger.get("project"))) & set(NOT_IN_PROJECT):
-        raise OpenwaterError(f"W&B allows no {min(refused)} in logger.project.")
-
-
 @contextmanager
-def wandb_run(logger: dict[str, Any], folder: Path, **description: Any) -> Iterator[Tracker]:
+def wandb_run(logger: LoggerSettings, folder: Path, **description: Any) -> Iterator[Tracker]:
     """One W&B run, finished with the exit status of the block. `description` goes to `wandb.init`."""
-    if logger["mode"] == "disabled":
+    if logger.mode == "disabled":
         yield Tracker()
         return
     import wandb  # slow to import, and `logger=none` needs none of it
 
     # An explicit mode would overrule WANDB_MODE, and what `wandb offline` or `wandb disabled` has stored.
-    chosen = wandb.setup(wandb.Settings(silent=True)).settings.mode
-    mode = chosen if logger["mode"] == "auto" else logger["mode"]
-    run, status = _start(logger | {"mode": mode}, folder, description), 1
+    chosen: Any = wandb.setup(wandb.Settings(silent=True)).settings.mode
+    mode = chosen if logger.mode == "auto" else logger.mode
+    run, status = _start(replace(logger, mode=mode), folder, description), 1
     try:
         yield Tracker(run)
         status = 0
@@ -77,7 +69,7 @@ def wandb_run(logger: dict[str, Any], folder: Path, **description: Any) -> Itera
         wandb.teardown()
 
 
-def _start(logger: dict[str, Any], folder: Path, description: dict[str, Any]) -> Any:
+def _start(logger: LoggerSettings, folder: Path, description: dict[str, Any]) -> Any:
     import wandb
 
     def start(mode: Any, **options: Any) -> Any:
@@ -93,11 +85,11 @@ def _start(logger: dict[str, Any], folder: Path, description: dict[str, Any]) ->
             x_save_requirements=False,
             x_disable_stats=mode != "online",
         )
-        account: Any = {key: str(logger[key]) for key in ("project", "entity") if logger[key] is not None}
+        account: Any = {"project": logger.project, "entity": logger.entity}
         return wandb.init(dir=folder, mode=mode, settings=settings, **account, **description, **options)
 
     folder.mkdir(parents=True, exist_ok=True)
-    mode = logger["mode"]
+    mode = logger.mode
     if mode == "online":
         try:
             if wandb.login(prompt=False, verify=False):

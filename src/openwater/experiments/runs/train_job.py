@@ -5,7 +5,6 @@ import logging
 import multiprocessing
 import traceback
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,26 +13,29 @@ from lightning.pytorch.callbacks import LambdaCallback
 
 from openwater.boxes import Detections
 from openwater.building import build
+from openwater.config.train import TrainSettings
 from openwater.console import show_messages
 from openwater.data.batches import EvaluationBatches, TrainingBatches
 from openwater.data.cache import cache_frames
 from openwater.errors import OpenwaterError
 from openwater.experiments.runs.folder import RunFolder, lock_for
 from openwater.experiments.runs.job import Job
-from openwater.experiments.runs.result import record_scores, write_predictions, write_result
+from openwater.experiments.runs.result import record_scores, write_predictions
 from openwater.experiments.runs.tracking import Tracker, wandb_run
 from openwater.files import write_file
-from openwater.hardware import device_name, occupying, training_devices, usable_cores
+from openwater.hardware import device_name, occupying, usable_cores
 from openwater.inference.batched import detect_split
 from openwater.inference.calibration import with_thresholds
 from openwater.inference.weights import BEST_WEIGHTS, save_weights
+from openwater.memory import keep_freed_memory
 from openwater.models.build import build_detector
 from openwater.models.detector import Detector
+from openwater.outputs import write_result
 from openwater.processes import Interrupted, end_with_parent, interruptible, starting_children
 from openwater.training.callbacks import OnHistoryRow, Profile, ProgressDisplay
 from openwater.training.datamodule import DetectionData
 from openwater.training.finetune import start_from
-from openwater.training.fit import Training, device_count, fit
+from openwater.training.fit import Training, fit
 from openwater.training.module import DetectionModule, NonFiniteError
 from openwater.training.speed.choice import StepRequest, Verdict, choose_plan
 from openwater.training.speed.plan import StepPlan
@@ -71,26 +73,24 @@ def record_failure(job: Job, error: Exception) -> None:
 
 def initial_detector(job: Job) -> tuple[Detector, str | None]:
     """The model before its first step, and what was loaded into it."""
-    torch.manual_seed(job.settings["seed"])
+    torch.manual_seed(job.settings.seed)
     detector = build_detector(job.card.architecture, len(job.dataset.classes))
-    weights = job.settings["weights"]
-    return detector, start_from(Path(weights), detector, job.dataset.classes) if weights else None
+    weights = job.settings.weights
+    return detector, start_from(weights, detector, job.dataset.classes) if weights else None
 
 
 def _train(job: Job, folder: RunFolder, fallback: Verdict | None = None) -> None:
     settings = job.settings
-    device = training_devices(settings["trainer"])[0]
+    device = job.device
     folder.begin(job)
     resuming = f", resuming after epoch {folder.epochs_done}" if folder.epochs_done else ""
-    log.info(
-        f"\n{folder.path.name}: on {device_name(device)} in {settings['trainer']['precision']}{resuming}"
-    )
+    log.info(f"\n{folder.path.name}: on {device_name(device)} in {settings.trainer.precision}{resuming}")
     with occupying(device):
-        data = _data(job, device)
+        data = job_data(job, device)
         detector, loaded = initial_detector(job)
         if loaded:
             log.info(loaded)
-        verdict = fallback or choose_plan(_step_request(job, detector, data, device))
+        verdict = fallback or choose_plan(step_request(job, detector, data, device))
         try:
             _train_to_the_end(job, folder, detector, data, device, verdict)
             return
@@ -132,6 +132,7 @@ def _go_on_in_a_new_process(job: Job, fallback: Verdict) -> None:
 
 def _go_on(job: Job, fallback: Verdict) -> None:
     end_with_parent()
+    keep_freed_memory()
     show_messages()
     with suppress(Interrupted), interruptible():
         try:
@@ -140,32 +141,36 @@ def _go_on(job: Job, fallback: Verdict) -> None:
             record_failure(job, error)
 
 
-def _data(job: Job, device: torch.device) -> DetectionData:
+def job_data(job: Job, device: torch.device) -> DetectionData:
     settings = job.settings
-    recipe, size, seed = build(settings["recipe"]), settings["image_size"], settings["seed"]
-    train, val = (cache_frames(job.frames(name), settings["cache_budget_gb"]) for name in ("train", "val"))
-    workers = settings["workers"]
-    if workers == "auto":  # on a CPU, training itself keeps every core busy
-        sharers = settings["jobs"] * device_count(settings["trainer"])
-        workers = 0 if device.type == "cpu" else min(max(usable_cores() // sharers - 1, 1), 16)
+    recipe, size, seed = build(settings.recipe), settings.image_size, settings.seed
+    train, val = (cache_frames(job.frames(name), settings.cache_budget_gb) for name in ("train", "val"))
     cropper = job.cropper(job.dataset.split("train"))
     return DetectionData(
-        TrainingBatches(train, build(settings["augmentation"]), size, recipe.epochs, seed, cropper),
+        TrainingBatches(train, build(settings.augmentation), size, recipe.epochs, seed, cropper),
         EvaluationBatches(
             job.dataset.split("val"), val, job.card.image_size, job.card.views, job.card.frame_side
         ),
         recipe,
-        workers,
+        _workers(settings, device),
     )
 
 
-def _step_request(job: Job, detector: Detector, data: DetectionData, device: torch.device) -> StepRequest:
-    settings, ranks = job.settings, device_count(job.settings["trainer"])
+def _workers(settings: TrainSettings, device: torch.device) -> int:
+    if settings.workers != "auto":
+        return settings.workers
+    if device.type == "cpu":  # training itself keeps every core busy
+        return 0
+    return min(max(usable_cores() // (settings.jobs * settings.trainer.device_count) - 1, 1), 16)
+
+
+def step_request(job: Job, detector: Detector, data: DetectionData, device: torch.device) -> StepRequest:
+    settings, ranks = job.settings, job.settings.trainer.device_count
     return StepRequest(
-        precision=settings["trainer"]["precision"],
-        cuda_graph=settings["cuda_graph"],
-        compile=settings["compile"],
-        batches_at_once=settings["batches_at_once"],
+        precision=settings.trainer.precision,
+        cuda_graph=settings.cuda_graph,
+        compile=settings.compile,
+        batches_at_once=settings.batches_at_once,
         detector=detector,
         card=job.card,
         recipe=data.recipe,
@@ -175,7 +180,7 @@ def _step_request(job: Job, detector: Detector, data: DetectionData, device: tor
         device=device,
         ranks=ranks,
         jobs_on_device=job.jobs_on_device,
-        deterministic=settings["trainer"]["deterministic"],
+        deterministic=settings.trainer.deterministic,
         epochs_left=data.recipe.epochs - RunFolder.of(job).epochs_done,
     )
 
@@ -190,18 +195,19 @@ def _train_to_the_end(
 ) -> None:
     settings, plan = job.settings, verdict.plan
     precisions = folder.note_precision(plan.precision)
-    module = DetectionModule(
-        detector, job.card, data.recipe, job.dataset.split("val"), settings["seed"], plan
-    )
-    training = Training(module, data, folder.path, settings["trainer"] | {"accelerator": device.type})
-    description = {"id": folder.record["wandb_id"], "name": job.name, "group": job.group, "config": settings}
-    with wandb_run(settings["logger"], folder.path, job_type="train", **description) as tracker:
+    module = DetectionModule(detector, job.card, data.recipe, job.dataset.split("val"), settings.seed, plan)
+    training = Training(module, data, folder.path, settings.trainer.as_keys() | {"accelerator": device.type})
+    description = {
+        "id": folder.record["wandb_id"],
+        "name": job.name,
+        "group": job.group,
+        "config": settings.as_config(),
+    }
+    with wandb_run(settings.logger, folder.path, job_type="train", **description) as tracker:
         profile = _fit(job, training, tracker)
         result = _conclude(job, training, device) | {"profile": profile}
         result["training"] |= {"precisions": precisions, "step_choice": verdict.explanation}
-        tracker.log_result(
-            result, folder.path / BEST_WEIGHTS if settings["logger"].get("upload_weights") else None
-        )
+        tracker.log_result(result, folder.path / BEST_WEIGHTS if settings.logger.upload_weights else None)
         write_result(folder.path, result)
 
 
@@ -209,7 +215,7 @@ def _fit(job: Job, training: Training, tracker: Tracker) -> dict[str, Any]:
     """Returns the model's profile."""
     module = training.module
     profile = Profile(module)
-    prefix = f"{job.name}: " if job.settings["jobs"] > 1 else ""
+    prefix = f"{job.name}: " if job.settings.jobs > 1 else ""
     callbacks = [
         profile,
         ProgressDisplay(module, len(training.data.train.samples), prefix),
@@ -238,7 +244,7 @@ def _conclude(job: Job, training: Training, device: torch.device) -> dict[str, A
         "id": job.id,
         "settings_id": job.settings_id,
         "name": job.name,
-        "seed": job.settings["seed"],
+        "seed": job.settings.seed,
         "choices": job.config.choices,
         **record_scores(folder, job.dataset, split, write_predictions(folder, split, detections)),
         "best_epoch": progress.best_epoch,

@@ -9,34 +9,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig
 
 from openwater.config.composing import Configs, key_of, parse, resolve_config
-from openwater.config.train import MODEL_GROUPS, check_settings
+from openwater.config.train import MODEL_GROUPS, JobConfig, TrainSettings
 from openwater.errors import OpenwaterError
 from openwater.experiments.sweeps.tables import Row, Table, load_tables
 from openwater.outputs import check_holds_runs
 
 PRETRAINED = "backbone.pretrained"  # a sweep passes it to the rows that have it; it changes no architecture
-
-
-@dataclass(frozen=True)
-class JobConfig:
-    settings: dict[str, Any]
-    choices: dict[str, str]  # config group → the file that it took
-    arguments: list[str]
-
-    @property
-    def names_a_model(self) -> bool:
-        return any(key_of(argument).partition(".")[0] in MODEL_GROUPS for argument in self.arguments)
-
-    @property
-    def model_name(self) -> str:
-        is_stored = self.settings["weights"] and not self.names_a_model
-        return "finetuned" if is_stored else self.choices.get("experiment", self.choices["model"])
 
 
 @dataclass
@@ -76,7 +59,7 @@ def expand(configs: Configs, overrides: Sequence[str], multirun: bool) -> Reques
         model = next(iter(rows.values()))[0].model_name
         rows = {label or model: jobs for label, jobs in rows.items()}
         keys = [list(axes)[position] for position in varied]
-        name = "-".join([model] * (not {"experiment", "model"} & set(keys)) + keys)
+        name = "-".join(keys if {"experiment", "model"} & set(keys) else [model, *keys])
         table = Table(name, [Row(label) for label in rows], baseline=next(iter(rows)))
         return Request(name, [ExpandedTable(table, rows)], configs, launcher)
 
@@ -121,9 +104,9 @@ class _Composer:
         if seed:
             config = copy.deepcopy(config)
             config.seed = parse(seed).value()
-        settings = check_settings(resolve_config(config))
-        check_holds_runs(Path(str(settings["output"])))
-        return JobConfig(settings, choices, arguments)
+        settings = TrainSettings.parse(resolve_config(config))
+        check_holds_runs(settings.output)
+        return JobConfig(settings, choices, frozenset(map(key_of, arguments)))
 
     def each_seed(self, arguments: list[str]) -> list[JobConfig]:
         return [self.job(arguments, seed) for seed in self.seeds] or [self.job(arguments)]
@@ -134,7 +117,7 @@ class _Composer:
         pretraining = [argument for argument in arguments if key_of(argument) == PRETRAINED]
         arguments = [argument for argument in arguments if argument not in pretraining]
         changes_model = any(key_of(argument).partition(".")[0] in MODEL_GROUPS for argument in arguments)
-        data = [f"data={table.data}"] * bool(table.data)  # first, so that a later choice wins
+        data = [f"data={table.data}"] if table.data else []  # first, so that a later choice wins
         for row in expanded.table.rows:
             if row.not_built:
                 continue
@@ -147,8 +130,9 @@ class _Composer:
             try:
                 own = data + row.arguments() + arguments
                 job = self.job(own)
-                takes = "pretrained" in job.settings["backbone"]
-                expanded.configs[row.label] = self.each_seed(own + pretraining * takes)
+                if "pretrained" in job.settings.backbone:
+                    own += pretraining
+                expanded.configs[row.label] = self.each_seed(own)
             except OpenwaterError as error:
                 raise OpenwaterError(f"{table.name}, row {row.label}: {error}") from error
             if changes_model and _model(job) != _model(self.job(row.arguments())):
@@ -157,4 +141,4 @@ class _Composer:
 
 
 def _model(job: JobConfig) -> list[Any]:
-    return [job.settings.get(group) for group in MODEL_GROUPS]
+    return [job.settings.model, job.settings.architecture]

@@ -18,9 +18,8 @@ from openwater.errors import OpenwaterError
 from openwater.evaluation.profiling import count_parameters, median_seconds
 from openwater.experiments.runs.folder import RunFolder, lock_for
 from openwater.experiments.runs.job import Job
-from openwater.experiments.runs.tracking import check_logger
 from openwater.experiments.runs.train_job import initial_detector
-from openwater.hardware import device_name, training_devices
+from openwater.hardware import device_name
 from openwater.models.detector import channels_last
 from openwater.training.fit import check_trainer_keys
 from openwater.training.step import Step
@@ -35,23 +34,20 @@ def try_jobs(jobs: Sequence[Job]) -> None:
     """Builds each model and takes one small step with it, on the job's own data and augmentation."""
     for job in {job.settings_id: job for job in jobs}.values():
         settings = job.settings
-        check_trainer_keys(list(settings["trainer"]))
-        check_logger(settings["logger"])
+        check_trainer_keys(list(settings.trainer.others))
         try:
-            build(settings["recipe"])
-            Step(initial_detector(job)[0], "fp32")(
-                _trial_batch(job, 2, min(settings["image_size"], TRIAL_SIZE))
-            )
+            build(settings.recipe)
+            Step(initial_detector(job)[0], "fp32")(_trial_batch(job, 2, min(settings.image_size, TRIAL_SIZE)))
         except Exception as error:  # a user's part may raise anything
             cause = error if isinstance(error, OpenwaterError) else f"{type(error).__name__}: {error}"
             raise OpenwaterError(f"{job.name} cannot be trained, so nothing was started. {cause}") from error
 
 
 def _trial_batch(job: Job, count: int, size: int) -> Batch:
-    augmentation, random = build(job.settings["augmentation"]), np.random.default_rng(0)
+    augmentation, random = build(job.settings.augmentation), np.random.default_rng(0)
     frames = job.frames("train")
     first, cropper = [frames[0]], job.cropper(replace(frames.split, frames=frames.split.frames[:1]))
-    epochs = job.settings["epochs"]
+    epochs = job.settings.epochs
     return collate([augmentation(first, 0, size, epochs, random, cropper) for _ in range(count)])
 
 
@@ -61,12 +57,12 @@ def settle_changed_code(jobs: Sequence[Job], answer: str) -> None:
     affected = [job for job in jobs if changes[job.id]]
     if not affected:
         return
-    modules = sorted({module for changed in changes.values() for module in changed})
+    differences = dict.fromkeys(change for changed in changes.values() for change in changed)
     problem = (
         f"openwater has changed since these runs were trained: {', '.join(job.name for job in affected)}. "
-        f"Changed: {', '.join(modules)}."
+        f"Changed: {'; '.join(differences)}."
     )
-    if affected[0].settings["dry_run"]:
+    if affected[0].settings.dry_run:
         log.warning(
             f"{problem} They are counted below as reused; changed_code=retrain would train them again."
         )
@@ -80,7 +76,7 @@ def settle_changed_code(jobs: Sequence[Job], answer: str) -> None:
         with lock_for(job):
             folder = RunFolder.of(job)
             if answer == "reuse":
-                folder.accept_code(job)
+                folder.accept_code()
             elif folder.changed_code(job):
                 log.info(f"The earlier {job.name} is kept in {folder.set_aside()}")
 
@@ -102,7 +98,7 @@ def describe_state(job: Job) -> str:
     if is_busy(job):
         return "being trained by another process"
     start = (
-        f"resumes after epoch {folder.epochs_done} of {job.settings['epochs']}"
+        f"resumes after epoch {folder.epochs_done} of {job.settings.epochs}"
         if folder.epochs_done
         else "starts afresh"
     )
@@ -117,19 +113,17 @@ def describe_state(job: Job) -> str:
 
 def estimate(jobs: Sequence[Job]) -> str:
     """Hours and disk, from a few timed steps of each model."""
-    device = training_devices(jobs[0].settings["trainer"])[0]
+    device = jobs[0].device
     seconds, disk = 0.0, 0
     costs: dict[str, tuple[float, int]] = {}
     for job in jobs:
         if job.settings_id not in costs:
             costs[job.settings_id] = _cost(job, device)
         per_image, size = costs[job.settings_id]
-        epochs = job.settings["epochs"] - RunFolder.of(job).epochs_done
+        epochs = job.settings.epochs - RunFolder.of(job).epochs_done
         # A validation frame takes a forward pass alone, on a little over half the pixels.
-        validated = (
-            len(job.dataset.split("val").frames) / job.settings["trainer"]["check_val_every_n_epoch"] / 5
-        )
-        validated *= (job.card.image_size / job.settings["image_size"]) ** 2
+        validated = len(job.dataset.split("val").frames) / job.settings.trainer.check_val_every_n_epoch / 5
+        validated *= (job.card.image_size / job.settings.image_size) ** 2
         seconds += per_image * epochs * (len(job.dataset.split("train").frames) + validated)
         disk += size
     frames = {
@@ -137,7 +131,7 @@ def estimate(jobs: Sequence[Job]) -> str:
         for job in jobs
         for source in map(job.frames, ("train", "val"))
     }
-    cache = sum(bytes_to_build(one, jobs[0].settings["cache_budget_gb"]) for one in frames.values())
+    cache = sum(bytes_to_build(one, jobs[0].settings.cache_budget_gb) for one in frames.values())
     return (
         f"Roughly {seconds / 3600:.2g} hours on this {device_name(device)}, one job at a time. "
         f"Disk: {disk / 1e9:.2g} GB of runs, and {cache / 1e9:.2g} GB more in the frame cache."
@@ -147,10 +141,10 @@ def estimate(jobs: Sequence[Job]) -> str:
 def _cost(job: Job, device: torch.device) -> tuple[float, int]:
     """Seconds per image, and bytes."""
     settings = job.settings
-    count = min(settings["batch_size"], 2) if device.type == "cpu" else settings["batch_size"]
+    count = min(settings.batch_size, 2) if device.type == "cpu" else settings.batch_size
     detector = channels_last(initial_detector(job)[0].to(device))
-    batch = move_data_to_device(_trial_batch(job, count, settings["image_size"]), device)
-    step = Step(detector, settings["trainer"]["precision"])
+    batch = move_data_to_device(_trial_batch(job, count, settings.image_size), device)
+    step = Step(detector, settings.trainer.precision)
     return median_seconds(
         lambda: step(batch), device, budget=0.3
     ) / count, 4 * WEIGHT_COPIES * count_parameters(detector)

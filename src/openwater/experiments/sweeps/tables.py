@@ -21,7 +21,7 @@ class Row:
     not_built: str | None = None  # why there is no model for this row
 
     def arguments(self) -> list[str]:
-        return [f"experiment={self.experiment}"] * bool(self.experiment) + self.overrides
+        return [f"experiment={self.experiment}", *self.overrides] if self.experiment else list(self.overrides)
 
 
 @dataclass

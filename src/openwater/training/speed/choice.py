@@ -63,7 +63,7 @@ class StepRequest:
     @property
     def largest_stack(self) -> int:
         """No more batches than a device has of an update. Unasked, a number that divides them."""
-        per_update = max(round(self.recipe.images_per_update / self.recipe.batch_size) // self.ranks, 1)
+        per_update = max(self.recipe.batches_per_update // self.ranks, 1)
         if self.batches_at_once != "auto":
             return min(self.batches_at_once, per_update)
         return _divisors(per_update, LARGEST_STACK)[0]

@@ -1,0 +1,57 @@
+"""One number that rises whenever a change to openwater changes what a run gives.
+
+tests/test_results_version.py fails when reference outputs move and the number has not. Runs that 0.1.0
+stored have version 1.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import tifffile
+
+from openwater.data.index import Frame
+from openwater.experiments.runs.job import Job
+
+PNG_BIT_DEPTH = 24  # the offset of that byte
+
+
+class Change(NamedTuple):
+    what: str
+    affects: Callable[[Job], bool] = lambda job: True
+
+
+def _frames(job: Job) -> list[Frame]:
+    return [frame for name in ("train", "val") for frame in job.dataset.split(name).frames]
+
+
+def _is_deep(path: Path) -> bool:
+    if path.suffix.lower() in (".tif", ".tiff"):
+        with tifffile.TiffFile(path) as file:
+            return file.pages.first.dtype != "uint8" or file.pages.first.samplesperpixel not in (1, 3)
+    if path.suffix.lower() == ".png":
+        with path.open("rb") as png:
+            return png.read(PNG_BIT_DEPTH + 1)[-1] > 8
+    return False
+
+
+def _validates_in_pieces(job: Job) -> bool:
+    side = job.card.frame_side or 0
+    return any(max(frame.width, frame.height) > 2 * side for frame in job.dataset.split("val").frames)
+
+
+CHANGES = {  # by the version that brought each
+    2: Change(
+        "pictures with more than 8 bits or a fourth band keep their contrast",
+        lambda job: any(_is_deep(frame.path) for frame in _frames(job)),
+    ),
+    3: Change("very large validation frames are searched in pieces", _validates_in_pieces),
+}
+RESULTS_VERSION = max(CHANGES)
+
+
+def changes_since(version: int, job: Job) -> list[str]:
+    """What would make this job's result differ from that of a run stored under `version`."""
+    if version > RESULTS_VERSION:
+        return ["a later openwater trained it"]
+    return [change.what for number, change in CHANGES.items() if number > version and change.affects(job)]
