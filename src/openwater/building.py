@@ -27,8 +27,9 @@ def targets(config: Any) -> Iterator[dict[str, Any]]:
     """Every mapping in a config that has a `_target_`."""
     if isinstance(config, dict) and "_target_" in config:
         yield config
-    for child in config.values() if isinstance(config, dict) else config if isinstance(config, list) else ():
-        yield from targets(child)
+    if isinstance(config, dict | list):
+        for child in config.values() if isinstance(config, dict) else config:
+            yield from targets(child)
 
 
 def named_modules(config: Any) -> set[str]:

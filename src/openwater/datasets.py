@@ -4,12 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from openwater.data.formats.given_paths import existing_path
 from openwater.data.generated import tpdnv as reconstruction
 from openwater.data.generated.synthetic import Scenes
 from openwater.data.index import Dataset
-from openwater.data.indexing.preparation import finished, with_backgrounds, with_holdout, with_validation
-from openwater.data.indexing.reading import locate_root, read_folder
+from openwater.data.indexing.preparation import (
+    finish_dataset,
+    with_backgrounds,
+    with_holdout,
+    with_validation,
+)
+from openwater.data.indexing.reading import existing_path, locate_root, read_folder
 from openwater.errors import check_count, check_number
 
 
@@ -55,7 +59,7 @@ def folder(
     dataset = with_validation(supplied, group_by, val_fraction, split_seed, regroup)
     dataset = with_backgrounds(with_holdout(dataset, group_by, holdout) if holdout else dataset, empty_sea)
     keeps_supplied_val = "val" in supplied.splits and not regroup and not holdout
-    return finished(dataset, limit, detection_cap, group_by if keeps_supplied_val else None)
+    return finish_dataset(dataset, limit, detection_cap, group_by if keeps_supplied_val else None)
 
 
 def synthetic(
@@ -112,11 +116,14 @@ def tpdnv(
     dataset = replace(
         built,
         name="tpdnv",
-        notes=[reconstruction.totals(built), *(note for source in sources.values() for note in source.notes)],
+        notes=[
+            reconstruction.describe_totals(built),
+            *(note for source in sources.values() for note in source.notes),
+        ],
         repairs=[repair for source in sources.values() for repair in source.repairs],
         folders=(*built.folders, *(path for source in sources.values() for path in source.folders)),
     )
-    return finished(dataset, limit, detection_cap, group_by=None)
+    return finish_dataset(dataset, limit, detection_cap, group_by=None)
 
 
 def _check_optional_counts(**values: int | None) -> None:

@@ -8,25 +8,21 @@ from openwater.models.backbones.yoloow import YoloOWBackbone
 from openwater.models.backbones.yolov6 import Yolov6Backbone
 from openwater.models.backbones.yolov8 import Yolov8Backbone
 from openwater.models.backbones.yolov9 import Yolov9Backbone
+from openwater.models.blocks.attention import ChannelGate, GlobalContext, MultiScaleAttention, NonLocal
 from openwater.models.blocks.cib import CompactInvertedBlock
 from openwater.models.blocks.cmffm import CMFFM, CoordinateAttention
-from openwater.models.blocks.context import GlobalContext, NonLocal
 from openwater.models.blocks.conv import ConvNorm, SeparableConv
 from openwater.models.blocks.drb import DRB, DRBUnit
 from openwater.models.blocks.faster import FasterBlock, FasterGLUBlock
-from openwater.models.blocks.focal_modulation import FocalModulation
-from openwater.models.blocks.gates import ChannelGate, MultiScaleAttention
 from openwater.models.blocks.gelan import GELAN
 from openwater.models.blocks.gsconv import GSConv, VoVGSCSP
-from openwater.models.blocks.no_pooling import NoPooling
 from openwater.models.blocks.odconv import ODConv
+from openwater.models.blocks.pooling import DBSPPF, LSKA, RFB, SPPF, FocalModulation, NoPooling
 from openwater.models.blocks.psa import C2PSA
 from openwater.models.blocks.rep import RepConv
 from openwater.models.blocks.resample import DySample, NearestUpsample, TransposedUpsample
-from openwater.models.blocks.rfb import RFB
 from openwater.models.blocks.snake import SnakeConv
 from openwater.models.blocks.split import CSP, Bottleneck, C2f, C3k2
-from openwater.models.blocks.sppf import DBSPPF, LSKA, SPPF
 from openwater.models.blocks.yoloow import SPPC, ThreeScaleJunction
 from openwater.models.family import (
     C2fFamily,
@@ -47,12 +43,10 @@ from openwater.models.heads.varifocal import VarifocalHead
 from openwater.models.heads.yolo import YoloHead
 from openwater.models.heads.yolox import YoloxHead
 from openwater.models.losses.assigner import PlainIoUAssigner, TaskAlignedAssigner, TinyObjectAssigner
-from openwater.models.losses.box import CIoULoss, WassersteinLoss
+from openwater.models.losses.box import BalancedL1Loss, CIoULoss, GIoULoss, WassersteinLoss, WiseIoULoss
 from openwater.models.losses.ghm import GHMBoxLoss, GHMClassLoss
 from openwater.models.losses.matching import ATSSAssigner, MaxIoUAssigner
-from openwater.models.losses.regression import BalancedL1Loss, GIoULoss
 from openwater.models.losses.sampling import BalancedSampler, Sampler
-from openwater.models.losses.wise_iou import WiseIoULoss
 from openwater.models.necks.afpn import AFPN, C2fBlock, ResidualStack
 from openwater.models.necks.balanced import BalancedPyramid
 from openwater.models.necks.cgafusion import CGAFusionNeck

@@ -8,7 +8,7 @@ from support import frame, settings, split
 
 from openwater.boxes import Detections
 from openwater.building import build
-from openwater.data.augment.mosaic import compose, mosaic_corners
+from openwater.data.augment.mosaic import compose_tiles, mosaic_corners
 from openwater.data.augment.multiplication import PasteCopies, SmallObjectMultiplication
 from openwater.data.augment.pipeline import Augmentation, scale_hsv
 from openwater.data.batches import TrainingBatches, collate
@@ -100,7 +100,7 @@ def test_mosaic_equals_a_warped_canvas(zoom):
     x, y = centre - zoom * SIZE + (zoom - 1) / 2
     matrix = np.array([[zoom, 0, x], [0, zoom, y]])
     expected = cv2.warpAffine(canvas[: 2 * SIZE, : 2 * SIZE], matrix, (SIZE, SIZE), borderValue=(GREY,) * 3)
-    actual = compose(smooth, corners, 2 * SIZE, zoom, centre, SIZE).image
+    actual = compose_tiles(smooth, corners, 2 * SIZE, zoom, centre, SIZE).image
     assert (np.abs(actual.astype(int) - expected).max(2) > 3).mean() < 0.04  # only the seams differ
 
 
@@ -109,7 +109,7 @@ def test_slivers_are_dropped_but_ignored_regions_are_not():
         [[10, 10, 12, 30], [20, 10, 23, 30], [-95, 0, 5, 20], [-80, 40, 20, 60], [10, 50, 11, 60]]
     )
     tile = Sample(SCENES[0].image, boxes.astype(np.float32), np.array([0, 1, 2, 3, IGNORE]))
-    assert compose([tile], [np.zeros(2)], SIZE, 1.0, np.full(2, SIZE / 2), SIZE).labels.tolist() == [
+    assert compose_tiles([tile], [np.zeros(2)], SIZE, 1.0, np.full(2, SIZE / 2), SIZE).labels.tolist() == [
         1,
         3,
         IGNORE,

@@ -9,7 +9,7 @@ from staged_runs import settings_id, shaken, stage_manifest, stage_run
 from support import result
 
 from openwater import datasets
-from openwater.experiments.report.comparability import departures
+from openwater.experiments.report.comparability import find_departures
 from openwater.experiments.report.comparison_tables import results_sheet
 from openwater.experiments.report.published import published_sheet
 from openwater.experiments.runs.result import record_scores, write_predictions
@@ -42,7 +42,7 @@ def test_each_row_shows_how_it_was_trained():
     [((), None), (("backbone.pretrained=false",), "not pretrained"), (("epochs=200",), "200, not 12")],
 )
 def test_a_detector_is_held_to_its_own_recipe(overrides, reason):
-    found = departures(full_size_entry(Row("row", "faster_rcnn"), *overrides))
+    found = find_departures(full_size_entry(Row("row", "faster_rcnn"), *overrides))
     assert [reason in text for text in found] == ([True] if reason else [])
 
 

@@ -14,8 +14,8 @@ from support import result, settings
 from openwater import datasets
 from openwater.config.composing import Configs
 from openwater.errors import OpenwaterError
-from openwater.experiments.report.ablation_columns import switches
-from openwater.experiments.report.comparability import departures
+from openwater.experiments.report.ablation_columns import find_switches
+from openwater.experiments.report.comparability import find_departures
 from openwater.experiments.report.comparison_tables import differences_sheet, results_sheet
 from openwater.experiments.report.comparisons import Comparison, Entry, compare
 from openwater.experiments.report.measures import ACCURACY
@@ -85,7 +85,7 @@ def test_ticks_are_those_of_the_papers(name, expected):
     table = paper_table(name, with_choices=True)
     ticks = {
         switch.name: "".join(".x"[entry in switch.entries] for entry in table.entries)
-        for switch in switches(table)
+        for switch in find_switches(table)
     }
     assert ticks == expected
 
@@ -107,12 +107,12 @@ def test_ticks_are_those_of_the_papers(name, expected):
     ],
 )
 def test_only_the_papers_own_experiment_is_comparable(experiment, overrides, reason):
-    found = departures(full_size_entry(Row("row", experiment), *overrides))
+    found = find_departures(full_size_entry(Row("row", experiment), *overrides))
     assert [reason in text for text in found] == ([True] if reason else [])
 
 
 def test_less_training_data_is_not_comparable():
-    (reason,) = departures(full_size_entry(Row("row", "yolo11n"), training_images=8929))
+    (reason,) = find_departures(full_size_entry(Row("row", "yolo11n"), training_images=8929))
     assert "8,929 training" in reason
 
 
@@ -152,7 +152,7 @@ def test_rows_of_one_name_are_told_apart(tmp_path, scenes):
     stage_run(tmp_path, scenes, (*BASE, "epochs=50"))
     (ranking,) = comparisons(tmp_path)
     assert len(set(labels(ranking))) == 2
-    assert [switch.name for switch in switches(ranking)] in (["epochs=50"], ["epochs=200"])
+    assert [switch.name for switch in find_switches(ranking)] in (["epochs=50"], ["epochs=200"])
 
 
 def test_a_copied_run_is_not_another_seed(tmp_path, scenes):

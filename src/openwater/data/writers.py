@@ -14,7 +14,7 @@ import numpy as np
 import yaml
 from filelock import FileLock, Timeout
 
-from openwater.data.formats.tree import folded
+from openwater.data.formats.tree import fold_name
 from openwater.data.images import encode_image, read_header, read_image
 from openwater.data.index import NO_CLASS, Dataset, Frame, Split
 from openwater.data.indexing.image_checks import check_images
@@ -96,9 +96,9 @@ def _copy_images(split: Split, folder: Path) -> Split:
     for frame in split.frames:
         stem = re.sub(r'[\x00-\x1f\ud800-\udfff<>:"/\\|?*]', "_", frame.name.removesuffix(frame.path.suffix))
         stem = stem.strip(". ").encode()[-200:].decode(errors="ignore")
-        while not stem or folded(stem) in taken:
+        while not stem or fold_name(stem) in taken:
             stem += f"_{frame.id}"
-        taken.add(folded(stem))
+        taken.add(fold_name(stem))
         # Tools disagree about EXIF rotation, so it is applied to the pixels, and without further loss.
         turned = read_header(frame.path).orientation != 1
         path = folder / (stem + (".png" if turned else frame.path.suffix.lower()))

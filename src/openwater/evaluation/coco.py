@@ -15,7 +15,7 @@ from torchmetrics.utilities import dim_zero_cat
 
 from openwater.boxes import Detections
 from openwater.data.index import NO_CLASS, Frame, Split
-from openwater.evaluation.curves import IOU_THRESHOLDS, touching
+from openwater.evaluation.curves import IOU_THRESHOLDS, may_overlap
 
 RECALLS = np.linspace(0, 1, 101)
 SIZES = {"": (0, 1e10), "s": (0, 32**2), "m": (32**2, 96**2), "l": (96**2, 1e10)}  # suffix → range of areas
@@ -50,7 +50,7 @@ class CocoMetrics(Metric):
         own, true_labels = ((given == np.arange(len(self.classes))) | (given == NO_CLASS)).nonzero()
         regions, is_ignored = frame.boxes[own], frame.ignored[own]
 
-        columns, rows = ((true_labels[:, None] == labels) & touching(regions, boxes)).nonzero()
+        columns, rows = ((true_labels[:, None] == labels) & may_overlap(regions, boxes)).nonzero()
         overlaps = _overlaps(boxes[rows], regions[columns], is_ignored[columns])
         pairs = rows, columns, overlaps
         self.pairs.append(_table(*(column[overlaps >= IOU_THRESHOLDS[0]] for column in pairs)))
@@ -140,12 +140,13 @@ def _match(
     is_matched, is_hit = np.zeros((2, len(near), len(SIZES), len(IOU_THRESHOLDS)), bool)
     is_free = np.ones((len(is_wanted), *is_hit.shape[1:]), bool)
     order = np.lexsort((regions, overlaps, rows, ranks[rows]))
-    for turn in np.split(order, np.flatnonzero(np.diff(ranks[rows[order]])) + 1) if len(order) else []:
+    turns = np.split(order, np.flatnonzero(np.diff(ranks[rows[order]])) + 1) if len(order) else []
+    for turn in turns:
         offered, count = regions[turn], len(turn)
-        liking = np.arange(1, count + 1)[:, None] + count * is_wanted[offered]
+        preference = np.arange(1, count + 1)[:, None] + count * is_wanted[offered]
         is_open = is_free[offered] & (overlaps[turn, None, None] >= IOU_THRESHOLDS)
         takers, starts = np.unique(positions[turn], return_index=True)
-        best = np.maximum.reduceat(liking[..., None] * is_open, starts)
+        best = np.maximum.reduceat(preference[..., None] * is_open, starts)
         is_matched[takers], is_hit[takers] = best > 0, best > count
         _, size, threshold = best.nonzero()
         taken = offered[(best[best > 0] - 1) % count]

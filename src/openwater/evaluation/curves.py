@@ -10,7 +10,7 @@ IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 HIT, FALSE_ALARM, IGNORED = 1, 0, -1
 
 
-def touching(few: np.ndarray, many: np.ndarray) -> np.ndarray:
+def may_overlap(few: np.ndarray, many: np.ndarray) -> np.ndarray:
     """Which pairs (few, many) of boxes may overlap. It is far quicker to find than by how much."""
     (left, top, right, bottom), (x0, y0, x1, y1) = few.T[..., None], np.ascontiguousarray(many.T)
     return (left < x1) & (x0 < right) & (top < y1) & (y0 < bottom)
@@ -27,7 +27,7 @@ def match(found: Detections, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
         return outcomes, np.zeros(len(outcomes), np.int64)
     boxes = found.boxes.numpy().astype(float)
     applies = (frame.labels[:, None] == found.labels.numpy()) | (frame.labels == NO_CLASS)[:, None]
-    pairs = objects, near = (applies & touching(frame.boxes, boxes)).nonzero()
+    pairs = objects, near = (applies & may_overlap(frame.boxes, boxes)).nonzero()
     ours, truth = torch.from_numpy(boxes[near]), torch.from_numpy(frame.boxes[objects])
     covered, overlaps = np.zeros((2, *applies.shape))  # (objects, detections)
     if frame.ignored.any():

@@ -11,7 +11,7 @@ import torch
 
 from openwater.boxes import Detections, area, iou, sizes
 from openwater.data.formats.records import read_json
-from openwater.data.formats.tree import folded, image_stem, path_parts, shared_depth
+from openwater.data.formats.tree import fold_name, image_stem, path_parts, shared_depth
 from openwater.data.formats.yolo import LARGEST_FRACTION
 from openwater.data.index import Split
 from openwater.errors import OpenwaterError, suggest
@@ -19,6 +19,10 @@ from openwater.files import write_json
 from openwater.models.heads import nms
 
 Record = dict[str, Any]  # image_id, category_id, bbox as [x, y, width, height], score
+
+SUBMISSION = "submission.json"
+AGNOSTIC_SUBMISSION = "submission_class_agnostic.json"
+SAME_OBJECT = 0.7  # the IoU above which boxes of different classes are one object
 
 
 def coco_box(box: Sequence[float]) -> list[float]:
@@ -167,12 +171,7 @@ class _Finder:
 
 def _stem_and_folders(name: str) -> tuple[str, list[str]]:
     *folders, file = path_parts(name) or ("",)
-    return image_stem(file), [folded(folder) for folder in reversed(folders)]
-
-
-SUBMISSION = "submission.json"
-AGNOSTIC_SUBMISSION = "submission_class_agnostic.json"
-SAME_OBJECT = 0.7  # the IoU above which boxes of different classes are one object
+    return image_stem(file), [fold_name(folder) for folder in reversed(folders)]
 
 
 def write_submissions(folder: Path, split: Split, detections: Sequence[Detections], cap: int) -> None:

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from openwater.data.augment.pipeline import Augmentation
 from openwater.data.images import encode_image
 from openwater.data.index import Frame, Split
-from openwater.data.indexing.splitting import limited
+from openwater.data.indexing.splitting import limit_split
 from openwater.data.samples import DecodedSamples, Sample
 
 
@@ -20,7 +20,7 @@ def sample_pictures(
 ) -> dict[str, list[dict[str, Any]]]:
     """Frames at the input size, as they are and as the first epoch of training would see them."""
     frames = [frame for frame in split.frames if frame not in unusable and frame.path.is_file()]
-    shown = limited(replace(split, frames=frames), count)
+    shown = limit_split(replace(split, frames=frames), count)
     edit = augmentation.multiplication.for_split(split) if augmentation.multiplication else None
     plain, edited = (DecodedSamples(shown, image_size, each) for each in (None, edit))
     random, epochs_left = np.random.default_rng(0), augmentation.close_mosaic + 1

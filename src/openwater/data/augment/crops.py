@@ -51,8 +51,10 @@ class Crops:
 
     def kinds(self, boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """A number for each class or, `by_size`, each of its octaves. Boxes are shares of the long side."""
+        if not self.by_size:
+            return labels * OCTAVES
         octaves = -np.log2((boxes[:, 2:] - boxes[:, :2]).max(1).clip(2.0 ** (1 - OCTAVES), 1))
-        return labels * OCTAVES + octaves.astype(int) * self.by_size
+        return labels * OCTAVES + octaves.astype(int)
 
 
 class _Subject(NamedTuple):
@@ -76,13 +78,14 @@ class Cropper:
         self, samples: Samples, index: int, size: int, as_mosaic: bool, random: np.random.Generator
     ) -> Sample:
         """One crop of a frame or, as a mosaic, that and three crops of others."""
-        subjects = [self._subject(samples, own, random) for own in [index, *[None] * 3 * as_mosaic]]
+        subjects = [self._subject(samples, index, random)]
         image = np.full((size, size, 3), GREY, np.uint8)
         if as_mosaic:
+            subjects += [self._subject(samples, None, random) for _ in range(3)]
             subjects.sort(key=lambda subject: -subject.size.max())
-        panes = (
-            _quadrants(size, subjects[0].size, random) if as_mosaic else [np.array([[0, 0], [size, size]])]
-        )
+            panes = _quadrants(size, subjects[0].size, random)
+        else:
+            panes = [np.array([[0, 0], [size, size]])]
         placed = [
             self._paste(image, pane, subject, random)
             for pane, subject in zip(panes, subjects, strict=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from openwater.data.augment.mosaic import compose
+from openwater.data.augment.mosaic import compose_tiles
 from openwater.data.samples import Sample
 from openwater.errors import OpenwaterError
 
@@ -47,6 +47,6 @@ def _fitted(sample: Sample, size: int) -> Sample:
     """A cropped or resized image, brought back to the size of the batch."""
     sides = np.array(sample.image.shape[1::-1])
     long_side = int(sides.max())
-    return compose(
+    return compose_tiles(
         [sample], [(long_side - sides) // 2], long_side, size / long_side, np.full(2, size / 2), size
     )

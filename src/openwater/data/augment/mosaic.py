@@ -26,7 +26,7 @@ def mosaic_corners(tiles: Sequence[Sample], point: np.ndarray) -> list[np.ndarra
     ]
 
 
-def compose(
+def compose_tiles(
     tiles: Sequence[Sample],
     corners: Sequence[np.ndarray],
     canvas: int,

@@ -8,72 +8,18 @@ from openwater.data.index import Split
 from openwater.data.samples import Sample
 from openwater.errors import OpenwaterError
 
-LEAST_RIM = 4  # pixels
-RIM_SHARE = 0.3  # of the object's shorter side
-COLOUR_TOLERANCE = 12  # grey levels, beyond the spread of the water itself
-TEXTURE_RATIO = 2.0
-TEXTURE_FLOOR = 2  # grey levels, so that two calm seas do not differ by their noise
-
-
-def window(image: np.ndarray, corner: np.ndarray, size: np.ndarray) -> np.ndarray:
-    return image[corner[1] : corner[1] + size[1], corner[0] : corner[0] + size[0]]
-
-
-class Patch:
-    """The box and nothing else, pasted as it is."""
-
-    def __init__(self, image: np.ndarray, box: np.ndarray, rim: int = 0) -> None:
-        self.start = np.maximum(np.floor(box[:2]).astype(int) - rim, 0)
-        self.size = np.minimum(np.ceil(box[2:]).astype(int) + rim, image.shape[1::-1]) - self.start
-        self.pixels = window(image, self.start, self.size)
-
-    def suits(self, place: np.ndarray) -> bool:
-        return True
-
-    def paste(self, place: np.ndarray) -> None:
-        place[:] = self.pixels
-
-
-class BlendedPatch(Patch):
-    """With a rim of the water around it, which shows what water looks like here, and fades out."""
-
-    def __init__(self, image: np.ndarray, box: np.ndarray, others: np.ndarray) -> None:
-        rim = max(round(RIM_SHARE * (box[2:] - box[:2]).min()), LEAST_RIM)
-        super().__init__(image, box, rim)
-        distance = self._distance(box)
-        # A neighbour in the rim would come along without a label.
-        is_free = np.ones_like(distance, bool)
-        for other in others[((others[:, :2] < self.start + self.size) & (self.start < others[:, 2:])).all(1)]:
-            is_free &= self._distance(other) > 0
-        self.is_water = (distance > 0) & is_free
-        self.opacity = np.where(distance > 0, (1 - distance / rim).clip(0) * is_free, 1)[..., None]
-        self.water = self.pixels[self.is_water]
-
-    def suits(self, place: np.ndarray) -> bool:
-        """Shore, sky and decks differ from the water in colour or in texture."""
-        if not self.water.size:
-            return False
-        spread, own_spread = place.std((0, 1)).mean(), self.water.std(0).mean()
-        is_like = np.abs(place.mean((0, 1)) - self.water.mean(0)).max() < COLOUR_TOLERANCE + own_spread / 2
-        ratio = (spread + TEXTURE_FLOOR) / (own_spread + TEXTURE_FLOOR)
-        return bool(is_like and 1 / TEXTURE_RATIO < ratio < TEXTURE_RATIO)
-
-    def paste(self, place: np.ndarray) -> None:
-        tinted = self.pixels + (place[self.is_water].mean(0) - self.water.mean(0))
-        place[:] = (place + self.opacity * (tinted - place)).round().clip(0, 255)
-
-    def _distance(self, box: np.ndarray) -> np.ndarray:
-        """Of each pixel's centre from `box`, (H, W)."""
-        x, y = (start + np.arange(length) + 0.5 for start, length in zip(self.start, self.size, strict=True))
-        across, down = np.maximum(box[0] - x, x - box[2]), np.maximum(box[1] - y, y - box[3])
-        return np.maximum(across, down[:, None]).clip(0)
-
-
 SMALL_AREA = 32**2
 SMALL_AT = 640  # the long side at which an object's area is judged
 ATTEMPTS = 50
 MOST_COPIES = 50  # of one object, when the counts come from the data
 BLACK = 8  # SeaDronesSee paints ignored regions black; JPEG leaves them just above 0
+
+# For blending a copy into the water.
+LEAST_RIM = 4  # pixels
+RIM_SHARE = 0.3  # of the object's shorter side
+COLOUR_TOLERANCE = 12  # grey levels, beyond the spread of the water itself
+TEXTURE_RATIO = 2.0
+TEXTURE_FLOOR = 2  # grey levels, so that two calm seas do not differ by their noise
 
 
 def is_small(boxes: np.ndarray, long_side: int) -> np.ndarray:
@@ -128,10 +74,64 @@ class PasteCopies:
             for _ in range(self.copies[label]):
                 corner = _free_place(image, boxes, patch, random)
                 if corner is not None:
-                    patch.paste(window(image, corner, patch.size))
+                    patch.paste(_region(image, corner, patch.size))
                     boxes = np.vstack([boxes, box + np.tile(corner - patch.start, 2)])
                     labels.append(label)
         return Sample(image, boxes, np.array(labels, np.int64))
+
+
+def _region(image: np.ndarray, corner: np.ndarray, size: np.ndarray) -> np.ndarray:
+    return image[corner[1] : corner[1] + size[1], corner[0] : corner[0] + size[0]]
+
+
+class Patch:
+    """The box and nothing else, pasted as it is."""
+
+    def __init__(self, image: np.ndarray, box: np.ndarray, rim: int = 0) -> None:
+        self.start = np.maximum(np.floor(box[:2]).astype(int) - rim, 0)
+        self.size = np.minimum(np.ceil(box[2:]).astype(int) + rim, image.shape[1::-1]) - self.start
+        self.pixels = _region(image, self.start, self.size)
+
+    def suits(self, place: np.ndarray) -> bool:
+        return True
+
+    def paste(self, place: np.ndarray) -> None:
+        place[:] = self.pixels
+
+
+class BlendedPatch(Patch):
+    """With a rim of the water around it, which shows what water looks like here, and fades out."""
+
+    def __init__(self, image: np.ndarray, box: np.ndarray, others: np.ndarray) -> None:
+        rim = max(round(RIM_SHARE * (box[2:] - box[:2]).min()), LEAST_RIM)
+        super().__init__(image, box, rim)
+        distance = self._distance(box)
+        # A neighbour in the rim would come along without a label.
+        is_free = np.ones_like(distance, bool)
+        for other in others[((others[:, :2] < self.start + self.size) & (self.start < others[:, 2:])).all(1)]:
+            is_free &= self._distance(other) > 0
+        self.is_water = (distance > 0) & is_free
+        self.opacity = np.where(distance > 0, (1 - distance / rim).clip(0) * is_free, 1)[..., None]
+        self.water = self.pixels[self.is_water]
+
+    def suits(self, place: np.ndarray) -> bool:
+        """Shore, sky and decks differ from the water in colour or in texture."""
+        if not self.water.size:
+            return False
+        spread, own_spread = place.std((0, 1)).mean(), self.water.std(0).mean()
+        is_like = np.abs(place.mean((0, 1)) - self.water.mean(0)).max() < COLOUR_TOLERANCE + own_spread / 2
+        ratio = (spread + TEXTURE_FLOOR) / (own_spread + TEXTURE_FLOOR)
+        return bool(is_like and 1 / TEXTURE_RATIO < ratio < TEXTURE_RATIO)
+
+    def paste(self, place: np.ndarray) -> None:
+        tinted = self.pixels + (place[self.is_water].mean(0) - self.water.mean(0))
+        place[:] = (place + self.opacity * (tinted - place)).round().clip(0, 255)
+
+    def _distance(self, box: np.ndarray) -> np.ndarray:
+        """Of each pixel's centre from `box`, (H, W)."""
+        x, y = (start + np.arange(length) + 0.5 for start, length in zip(self.start, self.size, strict=True))
+        across, down = np.maximum(box[0] - x, x - box[2]), np.maximum(box[1] - y, y - box[3])
+        return np.maximum(across, down[:, None]).clip(0)
 
 
 def _free_place(
@@ -140,7 +140,7 @@ def _free_place(
     for _ in range(ATTEMPTS):
         corner = random.integers(image.shape[1::-1] - patch.size, endpoint=True)
         overlaps = ((taken[:, :2] < corner + patch.size) & (corner < taken[:, 2:])).all(1).any()
-        place = window(image, corner, patch.size)
+        place = _region(image, corner, patch.size)
         if not overlaps and not (place.max(2) < BLACK).any() and patch.suits(place):
             return corner
     return None

@@ -10,7 +10,7 @@ import numpy as np
 
 from openwater.data.augment.crops import Cropper
 from openwater.data.augment.extra_transforms import ExtraTransforms
-from openwater.data.augment.mosaic import compose, mosaic_corners
+from openwater.data.augment.mosaic import compose_tiles, mosaic_corners
 from openwater.data.augment.multiplication import SmallObjectMultiplication
 from openwater.data.samples import Sample, Samples
 from openwater.errors import check_number
@@ -65,7 +65,7 @@ class Augmentation:
             corners = [(size - np.array(tiles[0].image.shape[1::-1])) // 2]
         zoom = 1 + random.uniform(-self.scale, self.scale)
         centre = size * (0.5 + random.uniform(-self.translate, self.translate, 2))
-        return compose(tiles, corners, canvas, zoom, centre, size)
+        return compose_tiles(tiles, corners, canvas, zoom, centre, size)
 
     @cached_property
     def _extra(self) -> ExtraTransforms:

@@ -215,7 +215,8 @@ def _levels(page: TiffPage) -> Callable[[np.ndarray], np.ndarray]:
 
 def _blocks(page: TiffPage) -> Iterator[Block]:
     """The bands that we use, in pieces of bounded size."""
-    for band, top, left, samples in _plain_rows(page) if page.is_final else _decoded_segments(page):
+    pieces = _plain_rows(page) if page.is_final else _decoded_segments(page)
+    for band, top, left, samples in pieces:
         if band < _bands(page):
             samples = samples[: page.imagelength - top, : page.imagewidth - left, : _bands(page)]
             rows = max(BYTES_AT_ONCE // samples[0].nbytes, 1)

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from openwater.data.formats.records import Part, Record, Row, numbered, numbers
+from openwater.data.formats.records import Part, Record, Row, number_classes, parse_numbers
 from openwater.data.formats.split_lists import into_parts
-from openwater.data.formats.text import class_number, fields, read_records
-from openwater.data.formats.tree import Tree, words
+from openwater.data.formats.text import class_number, read_records, split_fields
+from openwater.data.formats.tree import Tree, words_in
 from openwater.errors import OpenwaterError
 
 NWPU_CLASSES = (
@@ -20,14 +20,14 @@ VISDRONE_CLASSES = (
 
 def read_nwpu(tree: Tree, files: list[Path]) -> list[Part]:
     # The negative images reuse the positive ones' names, and have no labels.
-    negative = dict.fromkeys(image for image in tree.images if "negative" in words(image.parent.name))
+    negative = dict.fromkeys(image for image in tree.images if "negative" in words_in(image.parent.name))
     records = read_records(tree, files, (image for image in tree.images if image not in negative), _nwpu_row)
     records += [Record(image, files[0].parent) for image in negative]
-    return into_parts(tree, records, numbered(NWPU_CLASSES))
+    return into_parts(tree, records, number_classes(NWPU_CLASSES))
 
 
 def _nwpu_row(file: Path, place: str, line: str) -> Row:
-    values = numbers(re.findall(r"[^\s,()]+", line), file, place)
+    values = parse_numbers(re.findall(r"[^\s,()]+", line), file, place)
     if len(values) != 5:
         raise OpenwaterError(f"{file}, {place}: expected (x1,y1),(x2,y2),class, but found '{line:.60}'.")
     left, top, right, bottom, value = values
@@ -40,11 +40,11 @@ def read_visdrone(tree: Tree, files: list[Path]) -> list[Part]:
     for record in records:
         if sequence := re.match(r"(\d{7})_\d{5}_d_", record.path.name):
             record.clip = sequence[1]
-    return into_parts(tree, records, numbered(VISDRONE_CLASSES))
+    return into_parts(tree, records, number_classes(VISDRONE_CLASSES))
 
 
 def _visdrone_row(file: Path, place: str, line: str) -> Row:
-    values = numbers(fields(line), file, place)
+    values = parse_numbers(split_fields(line), file, place)
     if len(values) != 8:
         raise OpenwaterError(
             f"{file}, {place}: expected x,y,w,h,score,category,truncation,occlusion, but found '{line:.60}'."

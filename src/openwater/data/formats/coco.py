@@ -12,14 +12,14 @@ from openwater.data.formats.records import (
     Box,
     Part,
     Record,
-    enclosing,
+    enclosing_box,
     flagged_row,
-    numbers,
+    parse_numbers,
     read_json,
     read_limited,
     stated_size,
 )
-from openwater.data.formats.tree import SPLIT_WORDS, Tree, path_parts, words
+from openwater.data.formats.tree import SPLIT_WORDS, Tree, path_parts, words_in
 from openwater.errors import OpenwaterError
 
 TINYPERSON_FILES = ("tiny_set_train.json", "tiny_set_test.json")
@@ -44,7 +44,7 @@ def _is_coco(file: Path) -> bool:
         return False
     if '"images"' in text and ('"file_name"' in text or '"annotations"' in text):
         return True
-    named_as_labels = {"instances", "annotations", "result", *SPLIT_WORDS}.intersection(words(file.stem))
+    named_as_labels = {"instances", "annotations", "result", *SPLIT_WORDS}.intersection(words_in(file.stem))
     return bool(named_as_labels) and (not text.endswith("}") or text.count("{") != text.count("}"))
 
 
@@ -55,7 +55,7 @@ def read(tree: Tree, files: list[Path]) -> list[Part]:
 
 def _read_file(file: Path, tree: Tree, finder: ImageFinder) -> Part:
     labels = read_json(file)
-    named = [SPLIT_WORDS[word] for word in words(file.stem) if word in SPLIT_WORDS]
+    named = [SPLIT_WORDS[word] for word in words_in(file.stem) if word in SPLIT_WORDS]
     split = named[0] if named else tree.place(file).split
 
     categories = _entries(labels, "categories", ("id", "name"), file)
@@ -106,7 +106,7 @@ def _records(
 ) -> dict[int | str, Record]:
     paths = [finder.find(str(image["file_name"]), file, split) for image in images]
     # Labels can be scored without images. Those that are absent get the path where they belong.
-    base = file.parent.parent if words(file.parent.name) == ("annotations",) else file.parent
+    base = file.parent.parent if words_in(file.parent.name) == ("annotations",) else file.parent
     expected = next((path.parent for path in paths if path), base / "images" / (split or ""))
     records: dict[int | str, Record] = {}
     for image, path in zip(images, paths, strict=True):
@@ -145,12 +145,12 @@ def _reading(meta: dict[str, Any], *keys: str) -> float | None:
 def _box(entry: dict[str, Any], file: Path, place: str) -> Box:
     box, outlines = entry.get("bbox"), entry.get("segmentation")
     if isinstance(box, list) and len(box) == 4:
-        x, y, width, height = numbers(box, file, place)
+        x, y, width, height = parse_numbers(box, file, place)
         return x, y, x + width, y + height
     if not box and isinstance(outlines, list):
         points = [value for outline in outlines if isinstance(outline, list) for value in outline]
         if len(points) >= 6:
-            return enclosing(numbers(points, file, place))
+            return enclosing_box(parse_numbers(points, file, place))
     raise OpenwaterError(f"{file}, {place}: bbox must be [x, y, width, height], not {box!r:.60}.")
 
 
@@ -163,6 +163,6 @@ def _classes(categories: list[dict[str, Any]], used: set[int | str]) -> dict[str
     for number, category in sorted(zip(ids, categories, strict=True), key=lambda pair: pair[0]):
         name = str(category["name"])
         is_roboflow_parent = category.get("supercategory") == "none" and name in parents
-        if _id(category["id"]) in used or not (is_roboflow_parent or words(name) == ("background",)):
+        if _id(category["id"]) in used or not (is_roboflow_parent or words_in(name) == ("background",)):
             classes.setdefault(name, int(number))
     return classes

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
-from openwater.data.formats.tree import Tree, folded, image_stem, path_parts, place_of, shared_depth
+from openwater.data.formats.tree import Tree, fold_name, image_stem, path_parts, place_of, shared_depth
 from openwater.errors import OpenwaterError
 
 
@@ -55,7 +55,7 @@ class ImageFinder:
                 place.split == split,
                 shared_depth(image.parts, label.parts),
                 -len(place.folders),
-                folded(image.name) == folded(parts[-1]),
+                fold_name(image.name) == fold_name(parts[-1]),
                 image.stem == Path(parts[-1]).stem,
             )
 

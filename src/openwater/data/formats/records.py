@@ -94,7 +94,7 @@ def check_box_count(count: int, file: Path | None, image: str = "its image") -> 
         )
 
 
-def numbers(values: Sequence[Any], file: Path, place: str) -> list[float]:
+def parse_numbers(values: Sequence[Any], file: Path, place: str) -> list[float]:
     """Finite numbers, whether written as numbers or as text with a decimal point or comma."""
     parsed = []
     for value in values:
@@ -119,17 +119,17 @@ def _is_set(flag: Any) -> bool:
     return bool(flag) and str(flag).strip().lower() not in ("", "0", "0.0", "false", "no", "unspecified")
 
 
-def enclosing(points: Sequence[float]) -> Box:
+def enclosing_box(points: Sequence[float]) -> Box:
     """The box around x, y, x, y, …"""
     return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
 
 
 def stated_size(width: Any, height: Any, file: Path, place: str) -> tuple[int, int] | None:
     """None for a size that is absent or 0×0, as labelling tools write when they did not look."""
-    across, down = (round(side) for side in numbers([width or 0, height or 0], file, place))
+    across, down = (round(side) for side in parse_numbers([width or 0, height or 0], file, place))
     return (across, down) if across > 0 and down > 0 else None
 
 
-def numbered(names: Sequence[str]) -> dict[str, int]:
+def number_classes(names: Sequence[str]) -> dict[str, int]:
     """Ids from 1, as COCO counts, for a format that has none."""
     return {name: number for number, name in enumerate(dict.fromkeys(names), 1)}

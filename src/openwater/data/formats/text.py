@@ -17,7 +17,7 @@ FILES_SAMPLED = 9  # per folder
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 
 
-def fields(line: str) -> list[str]:
+def split_fields(line: str) -> list[str]:
     """A comma is a decimal mark where something else separates the fields, and a separator otherwise."""
     spaced = [field for word in line.replace(";", " ").split() if (field := word.strip(",\"'"))]
     return spaced if len(spaced) >= 5 else re.findall(r"[^\s,;()\"']+", line)
@@ -28,7 +28,7 @@ def _format_of(file: Path) -> str | None:
     text = read_limited(file)[:4096].decode("ascii", errors="ignore").replace("\0", "")
     rows = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
     for row in rows[:2]:  # the first may be a header
-        values = fields(row)
+        values = split_fields(row)
         if re.match(r"\(\s*-?\d.*\).*\(", row):
             return "nwpu"
         if len(values) == 8 and all(value.lstrip("-").isdecimal() for value in values):

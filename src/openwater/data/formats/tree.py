@@ -28,18 +28,18 @@ SECOND_COPIES = {
 }
 
 
-def folded(text: str) -> str:
+def fold_name(text: str) -> str:
     """Equal for names that Windows or macOS would take for the same."""
     return unicodedata.normalize("NFC", text).casefold()
 
 
 @lru_cache(maxsize=4096)
-def words(name: str) -> tuple[str, ...]:
-    return tuple(re.findall(r"[^\W\d_]+", folded(name)))
+def words_in(name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W\d_]+", fold_name(name)))
 
 
 def _telling_words(folder: str) -> list[str]:
-    return [word for word in words(folder) if not ROLE_WORD.fullmatch(word)]
+    return [word for word in words_in(folder) if not ROLE_WORD.fullmatch(word)]
 
 
 @lru_cache(maxsize=4096)
@@ -63,7 +63,7 @@ def place_of(folders: tuple[str, ...]) -> Place:
         for depth, folder in enumerate(folders)
         if (telling := _telling_words(folder)) and telling[-1] in SPLIT_WORDS
     ]
-    kept = tuple(folded(folder) for folder in folders if not _is_structure(folder))
+    kept = tuple(fold_name(folder) for folder in folders if not _is_structure(folder))
     return Place(kept, max(named)[2] if named else None)
 
 
@@ -75,7 +75,7 @@ def path_parts(written: str) -> tuple[str, ...]:
 
 def image_stem(name: str) -> str:
     """A name's key for matching, the same with or without an image's extension."""
-    stem, dot, suffix = folded(name).rpartition(".")
+    stem, dot, suffix = fold_name(name).rpartition(".")
     return stem if dot + suffix in IMAGE_SUFFIXES else stem + dot + suffix
 
 
@@ -133,7 +133,7 @@ class Tree:
 
     def is_among_labels(self, file: Path) -> bool:
         return any(
-            folded(part) in ("labels", "annotations") for part in file.parts[len(self.root.parts) : -1]
+            fold_name(part) in ("labels", "annotations") for part in file.parts[len(self.root.parts) : -1]
         )
 
     def place(self, file: Path) -> Place:

@@ -10,10 +10,10 @@ from openwater.data.formats.records import (
     Part,
     Record,
     Row,
-    enclosing,
+    enclosing_box,
     flagged_row,
-    numbered,
-    numbers,
+    number_classes,
+    parse_numbers,
     read_limited,
     read_lines,
     stated_size,
@@ -64,7 +64,7 @@ def read(tree: Tree, files: list[Path]) -> list[Part]:
             f"such as {resized[0]}."
         )
     seen = {row.name for record in records for row in record.rows if row.name}
-    return into_parts(tree, records, numbered([*_declared_names(tree), *sorted(seen)]))
+    return into_parts(tree, records, number_classes([*_declared_names(tree), *sorted(seen)]))
 
 
 def _parse(file: Path) -> Element:
@@ -111,9 +111,9 @@ def _row(element: Element, file: Path) -> Row:
     corners = [_text(element, f"bndbox/{corner}") for corner in CORNERS]
     points = [point.text for point in element.findall("polygon//") if point.tag[0] in "xy"]
     if all(corners):
-        left, top, right, bottom = numbers(corners, file, place)
+        left, top, right, bottom = parse_numbers(corners, file, place)
     elif len(points) >= 6:
-        left, top, right, bottom = enclosing(numbers(points, file, place))
+        left, top, right, bottom = enclosing_box(parse_numbers(points, file, place))
     else:
         raise OpenwaterError(f"{file}, {place}: the object needs a <bndbox> with {', '.join(CORNERS)}.")
     flags = {child.tag: child.text for child in element}

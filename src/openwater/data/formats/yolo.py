@@ -7,9 +7,17 @@ from typing import Any
 import yaml
 
 from openwater.data.formats.finder import ImageFinder
-from openwater.data.formats.records import Part, Row, enclosing, numbered, numbers, read_lines, read_text
+from openwater.data.formats.records import (
+    Part,
+    Row,
+    enclosing_box,
+    number_classes,
+    parse_numbers,
+    read_lines,
+    read_text,
+)
 from openwater.data.formats.split_lists import Members, into_parts, read_list
-from openwater.data.formats.text import NAMES_FILES, class_number, fields, read_records
+from openwater.data.formats.text import NAMES_FILES, class_number, read_records, split_fields
 from openwater.data.formats.tree import SPLIT_WORDS, Tree, path_parts, shared_depth
 from openwater.errors import OpenwaterError
 from openwater.files import parse_yaml
@@ -24,7 +32,7 @@ class Description:
 
     file: Path
     names: list[str]
-    settings: dict[str, Any] = field(default_factory=dict)
+    content: dict[str, Any] = field(default_factory=dict)
 
 
 def read(tree: Tree, files: list[Path], names: Path | None = None) -> list[Part]:
@@ -49,7 +57,7 @@ def read(tree: Tree, files: list[Path], names: Path | None = None) -> list[Part]
     members: Members = {}
     for description in used.values():
         _add_members(members, description, tree)
-    return into_parts(tree, records, numbered(classes), members)
+    return into_parts(tree, records, number_classes(classes), members)
 
 
 def _may_name_classes(file: Path) -> bool:
@@ -64,10 +72,10 @@ def _describe(file: Path) -> Description | None:
     if "names" not in text:
         return None
     try:
-        settings = parse_yaml(text.expandtabs(2), as_text=True)
+        content = parse_yaml(text.expandtabs(2), as_text=True)
     except (yaml.YAMLError, RecursionError) as error:
         raise OpenwaterError(f"{file} is not valid YAML: {error}") from error
-    stated = settings.get("names") if isinstance(settings, dict) else None
+    stated = content.get("names") if isinstance(content, dict) else None
     if not stated:
         return None
     if isinstance(stated, dict):
@@ -76,9 +84,9 @@ def _describe(file: Path) -> Description | None:
         stated = [stated[str(number)] for number in range(len(stated))]
     if not isinstance(stated, list) or not all(isinstance(name, str) and name for name in stated):
         raise OpenwaterError(f"{file}: `names` must be a list of class names, such as [swimmer, boat].")
-    if numbers([settings.get("nc") or len(stated)], file, "nc") != [len(stated)]:
-        raise OpenwaterError(f"{file}: nc is {settings['nc']}, but there are {len(stated)} names.")
-    return Description(file, stated, settings)
+    if parse_numbers([content.get("nc") or len(stated)], file, "nc") != [len(stated)]:
+        raise OpenwaterError(f"{file}: nc is {content['nc']}, but there are {len(stated)} names.")
+    return Description(file, stated, content)
 
 
 def _nearest(descriptions: list[Description], folder: Path) -> Description | None:
@@ -89,7 +97,7 @@ def _nearest(descriptions: list[Description], folder: Path) -> Description | Non
         return None
     best = max(descriptions, key=closeness)
     for other in descriptions:
-        rival_yaml = other.settings and best.settings and _split_entries(other) != _split_entries(best)
+        rival_yaml = other.content and best.content and _split_entries(other) != _split_entries(best)
         if closeness(other) == closeness(best) and (other.names != best.names or rival_yaml):
             raise OpenwaterError(
                 f"{best.file} and {other.file} describe the labels in {folder} differently. "
@@ -97,12 +105,12 @@ def _nearest(descriptions: list[Description], folder: Path) -> Description | Non
             )
     # Of those that agree on the names, a data.yaml says more: it has the splits.
     return max(
-        (d for d in descriptions if d.names == best.names), key=lambda d: (bool(d.settings), closeness(d))
+        (d for d in descriptions if d.names == best.names), key=lambda d: (bool(d.content), closeness(d))
     )
 
 
 def _row(file: Path, place: str, line: str, description: Description | None) -> Row:
-    value, *values = numbers(fields(line) or [line], file, place)
+    value, *values = parse_numbers(split_fields(line) or [line], file, place)
     if len(values) < 4:
         raise OpenwaterError(f"{file}, {place}: expected class x y width height, but found '{line:.60}'.")
     if description is None:
@@ -110,7 +118,7 @@ def _row(file: Path, place: str, line: str, description: Description | None) -> 
     else:
         known = f"in {description.file}"
         name = description.names[class_number(value, len(description.names), file, place, known)]
-        if "kpt_shape" in description.settings:  # key points follow the box
+        if "kpt_shape" in description.content:  # key points follow the box
             values = values[:4]
     values = values[: len(values) // 2 * 2]  # an odd one out is a confidence or a track
     if (largest := max(map(abs, values))) > LARGEST_FRACTION:
@@ -119,7 +127,7 @@ def _row(file: Path, place: str, line: str, description: Description | None) -> 
             "Divide them by the image's width and height."
         )
     if len(values) > 4:
-        return Row(place, name, enclosing(values))
+        return Row(place, name, enclosing_box(values))
     x, y, width, height = values
     return Row(place, name, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
 
@@ -127,7 +135,7 @@ def _row(file: Path, place: str, line: str, description: Description | None) -> 
 def _split_entries(description: Description) -> list[tuple[str, str]]:
     return [
         (SPLIT_WORDS[key], entry)
-        for key, value in description.settings.items()
+        for key, value in description.content.items()
         if key in SPLIT_WORDS
         for entry in (value if isinstance(value, list) else [value])
         if isinstance(entry, str) and entry not in ("", "null", "~")
@@ -137,7 +145,7 @@ def _split_entries(description: Description) -> list[tuple[str, str]]:
 def _add_members(members: Members, description: Description, tree: Tree) -> None:
     for split, entry in _split_entries(description):
         # Paths in a data.yaml are often another machine's, so the longest ending that exists here is meant.
-        parts = path_parts(f"{description.settings.get('path', '')}/{entry}")
+        parts = path_parts(f"{description.content.get('path', '')}/{entry}")
         endings = [description.file.parent.joinpath(*parts[start:]) for start in range(len(parts))]
         if not path_parts(entry):
             endings.append(description.file.parent)

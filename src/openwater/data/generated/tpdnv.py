@@ -12,13 +12,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from openwater.data.formats.given_paths import existing_path
-from openwater.data.formats.tree import folded
+from openwater.data.formats.tree import fold_name
 from openwater.data.generated.cached_folder import generated_folder
 from openwater.data.images import encode_image, fitted_size, read_image
 from openwater.data.index import NO_CLASS, Dataset, Frame, Split
 from openwater.data.indexing.image_checks import check_images
-from openwater.data.indexing.reading import read_folder
+from openwater.data.indexing.reading import existing_path, read_folder
 from openwater.data.indexing.splitting import hold_out
 from openwater.data.writers import write_coco_labels
 from openwater.errors import OpenwaterError, check_count, check_number
@@ -110,7 +109,7 @@ def build(sources: Mapping[str, Dataset], recipe: Recipe) -> Path:
 
 def _select(source: str, dataset: Dataset, recipe: Recipe) -> list[Frame]:
     """The frames with a small object of the source's classes. Large ones become regions to ignore."""
-    names = [folded(name).replace(" ", "_").replace("-", "_") for name in dataset.classes]
+    names = [fold_name(name).replace(" ", "_").replace("-", "_") for name in dataset.classes]
     if lacking := [name for name in SOURCE_CLASSES[source] if name not in names]:
         raise OpenwaterError(
             f"{dataset.folders[0]} should be {source}, but has no {' or '.join(lacking)}. "
@@ -180,7 +179,7 @@ def _augment(
     )
 
 
-def totals(dataset: Dataset) -> str:
+def describe_totals(dataset: Dataset) -> str:
     images = {name: len(split.frames) for name, split in dataset.splits.items()}
     objects = sum(split.class_counts().sum() for split in dataset.splits.values())
     by_split = ", ".join(f"{name} {images[name]:,} ({paper:,})" for name, paper in PAPER_IMAGES.items())

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from openwater.data.formats.records import UNKNOWN_ID, Box, Part, Record, check_box_count
-from openwater.data.formats.tree import folded
+from openwater.data.formats.tree import fold_name
 from openwater.data.images import Header, read_header
 from openwater.data.index import NO_CLASS, Dataset, Frame, Repair, Split
 from openwater.data.indexing.repairs import check_scale, repaired_rows
@@ -37,7 +37,7 @@ def assemble(name: str, parts: list[Part], drawn_on: str | None, notes: list[str
         _check_labelled_once(records, split)
         records = [_in_pixels(record, drawn_on) for record in records]
         check_scale(records)
-        frames = arranged([_frame(record, indices, repairs) for record in records])
+        frames = arrange_frames([_frame(record, indices, repairs) for record in records])
         stated = [record.id for record in records if record.id is not None]
         if stated and sorted(stated) != sorted(frame.id for frame in frames):
             notes.append(f"The image ids of {split} repeat or are not numbers, so they were numbered anew.")
@@ -47,7 +47,7 @@ def assemble(name: str, parts: list[Part], drawn_on: str | None, notes: list[str
     return Dataset(name, classes, splits, notes=notes, repairs=repairs)
 
 
-def arranged(frames: Sequence[Frame]) -> list[Frame]:
+def arrange_frames(frames: Sequence[Frame]) -> list[Frame]:
     """Frames in the order that people count their names, named from their common folder, with unique ids."""
     if not frames:
         return []
@@ -69,7 +69,7 @@ def _match_classes(parts: list[Part], notes: list[str]) -> tuple[tuple[str, ...]
     indices: dict[str | None, int] = {None: NO_CLASS}
     for name in dict.fromkeys(name for part in parts for name in part.categories):
         plain = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name).split())
-        if not (key := folded(plain)):
+        if not (key := fold_name(plain)):
             part = next(part for part in parts if name in part.categories)
             raise OpenwaterError(f"{part.records[0].label_file}: class {part.categories[name]} has no name.")
         if IGNORED_NAME.fullmatch(key):
@@ -176,6 +176,6 @@ def _frame(record: Record, indices: dict[str | None, int], repairs: list[Repair]
 def with_background(split: Split, images: list[Path]) -> Split:
     """The split with unlabelled frames added. They take ids after its own, which stay as they are."""
     ids = count(max(frame.id for frame in split.frames) + 1)
-    empty = arranged([_frame(_in_pixels(Record(image), None), {}, []) for image in images])
+    empty = arrange_frames([_frame(_in_pixels(Record(image), None), {}, []) for image in images])
     added = [replace(frame, id=next(ids), name=f"background/{frame.name}") for frame in empty]
     return replace(split, frames=[*split.frames, *added])

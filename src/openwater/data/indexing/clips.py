@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from openwater.data.formats.tree import SPLIT_WORDS, Tree, words
+from openwater.data.formats.tree import SPLIT_WORDS, Tree, words_in
 from openwater.data.index import Frame
 from openwater.data.indexing.similarity import near_duplicates
 from openwater.errors import OpenwaterError
@@ -68,7 +68,7 @@ def _clip_in_name(frame: Frame) -> str | None:
     """What stands before the frame's number: `flight3` in `flight3_000120.jpg`."""
     match = re.fullmatch(r"(.*\D)\d+\D*", _source_name(frame))
     prefix = match[1].rstrip("_-. (") if match else ""
-    is_counter = COUNTER_WORDS.issuperset(words(prefix)) and not re.search(r"\d", prefix)
+    is_counter = COUNTER_WORDS.issuperset(words_in(prefix)) and not re.search(r"\d", prefix)
     return None if is_counter else prefix
 
 
@@ -82,7 +82,7 @@ def with_similar_clips(frames: Sequence[Frame], group_by: str) -> list[Frame]:
     for position, index in enumerate(loose):
         if ROBOFLOW_SUFFIX.search(frames[index].path.stem):
             pairs.append((position, originals.setdefault(_source_name(frames[index]), position)))
-    leaders = joined(len(loose), pairs)
+    leaders = connected_components(len(loose), pairs)
     sizes = Counter(leaders)
     numbers = {leader: n for n, leader in enumerate((key for key, size in sizes.items() if size > 1), 1)}
     result = list(frames)
@@ -93,7 +93,7 @@ def with_similar_clips(frames: Sequence[Frame], group_by: str) -> list[Frame]:
     return result
 
 
-def joined(count: int, pairs: Iterable[tuple[int, int]]) -> list[int]:
+def connected_components(count: int, pairs: Iterable[tuple[int, int]]) -> list[int]:
     """For each of `count` items, the first of all those that the pairs connect it with."""
     leaders = list(range(count))
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from openwater.data.formats.tree import is_image, walk
 from openwater.data.index import Dataset
-from openwater.data.indexing.assembly import SPLITS, arranged, with_background
+from openwater.data.indexing.assembly import SPLITS, arrange_frames, with_background
 from openwater.data.indexing.clips import with_similar_clips
 from openwater.data.indexing.split_leaks import find_overlaps
-from openwater.data.indexing.splitting import clip_ends, hold_out, limited
+from openwater.data.indexing.splitting import hold_out, hold_out_clip_ends, limit_split
 from openwater.errors import OpenwaterError
 
 COCO_CAP = 100
@@ -25,7 +25,7 @@ def with_validation(dataset: Dataset, group_by: str, fraction: float, seed: int,
     train = dataset.splits["train"]
     pool = train.frames
     if "val" in dataset.splits:
-        pool = arranged(list({f.path: f for f in [*dataset.splits["val"].frames, *pool]}.values()))
+        pool = arrange_frames(list({f.path: f for f in [*dataset.splits["val"].frames, *pool]}.values()))
     splits = {name: split for name, split in dataset.splits.items() if name == "test"}
     if fraction == 1:
         return replace(dataset, splits={"val": replace(train, name="val", frames=pool), **splits})
@@ -51,7 +51,7 @@ def with_validation(dataset: Dataset, group_by: str, fraction: float, seed: int,
 def with_holdout(dataset: Dataset, group_by: str, fraction: float) -> Dataset:
     """For choosing settings without looking at val: the end of each clip of train takes its place."""
     train = dataset.split("train")
-    kept, held = clip_ends(with_similar_clips(train.frames, group_by), fraction)
+    kept, held = hold_out_clip_ends(with_similar_clips(train.frames, group_by), fraction)
     if not kept or not held:
         raise OpenwaterError(f"data.holdout={fraction} cannot divide {len(train.frames)} training images.")
     splits = {"train": replace(train, frames=kept), "val": replace(train, name="val", frames=held)}
@@ -69,11 +69,13 @@ def with_backgrounds(dataset: Dataset, folders: Mapping[str, Path]) -> Dataset:
     return replace(dataset, splits=splits, notes=notes)
 
 
-def finished(dataset: Dataset, limit: int | None, detection_cap: int | None, group_by: str | None) -> Dataset:
+def finish_dataset(
+    dataset: Dataset, limit: int | None, detection_cap: int | None, group_by: str | None
+) -> Dataset:
     """Apply the limit, and say what is wrong with the result. `group_by` compares frames across splits."""
     crowd = max(len(frame.objects) for split in dataset.splits.values() for frame in split.frames)
     cap = detection_cap or COCO_CAP * max(1, math.ceil(crowd * CAP_HEADROOM / COCO_CAP))
-    splits = {name: limited(dataset.splits[name], limit) for name in SPLITS if name in dataset.splits}
+    splits = {name: limit_split(dataset.splits[name], limit) for name in SPLITS if name in dataset.splits}
     labelled = replace(dataset, splits={name: split for name, split in splits.items() if split.labelled})
     if group_by and len(labelled.splits) > 1:
         frames = [frame for split in labelled.splits.values() for frame in split.frames]
@@ -95,12 +97,15 @@ def _warnings(dataset: Dataset, offer_regroup: bool) -> Iterator[str]:
             shared = [o for o in dataset.overlaps if o.kind == kind and {"train", other} <= o.frames.keys()]
             if shared:
                 frames = sum(overlap.frames[other] for overlap in shared)
-                offer = " data.regroup=true divides them anew, by clip." * (offer_regroup and other == "val")
-                yield (
-                    f"Train and {other} share {len(shared):,} {kind}{'s' * (len(shared) > 1)}, such as "
-                    f"'{shared[0].name}', with {frames:,} of {other}'s {len(dataset.splits[other].frames):,} "
-                    f"images. Scores will read higher than on new flights.{offer}"
+                kinds = kind if len(shared) == 1 else f"{kind}s"
+                warning = (
+                    f"Train and {other} share {len(shared):,} {kinds}, such as '{shared[0].name}', "
+                    f"with {frames:,} of {other}'s {len(dataset.splits[other].frames):,} images. "
+                    "Scores will read higher than on new flights."
                 )
+                if offer_regroup and other == "val":
+                    warning += " data.regroup=true divides them anew, by clip."
+                yield warning
     for name, effect in (("train", "cannot be learnt"), ("val", "cannot be scored")):
         if name in dataset.splits:
             counts = zip(dataset.classes, dataset.splits[name].class_counts(), strict=True)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from openwater.data.formats.given_paths import existing_path
 from openwater.data.formats.layout import GETTING_DATA, read_parts
-from openwater.data.formats.tree import Tree, words
+from openwater.data.formats.tree import Tree, words_in
 from openwater.data.formats.yolo import YAML_SUFFIXES
 from openwater.data.index import Dataset
 from openwater.data.indexing.assembly import assemble
@@ -23,7 +22,18 @@ def locate_root(root: str | Path) -> tuple[Path, Path | None]:
         raise OpenwaterError(f"There is no folder {path}.\n{GETTING_DATA}")
     if path.suffix.lower() not in (".json", *YAML_SUFFIXES):
         raise OpenwaterError(f"data.root must be a folder, not {path}. If it is an archive, unpack it first.")
-    return path.parents[1 if words(path.parent.name) == ("annotations",) else 0], path
+    return path.parents[1 if words_in(path.parent.name) == ("annotations",) else 0], path
+
+
+def existing_path(key: str, value: str | Path, root: Path) -> Path:
+    """A path given relative to the data's root or, failing that, to the working folder."""
+    written = Path(str(value)).expanduser()
+    for path in (root / written, written):
+        if path.exists():
+            # Links inside the root keep their place in it, since folder names give the splits.
+            inside = path.is_relative_to(root) and ".." not in path.parts
+            return path if inside else path.resolve()
+    raise OpenwaterError(f"data.{key}={value} does not exist, either under {root} or from here.")
 
 
 def read_folder(

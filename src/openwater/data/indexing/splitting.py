@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from openwater.data.index import Frame, Split
-from openwater.data.indexing.clips import joined
+from openwater.data.indexing.clips import connected_components
 from openwater.data.indexing.split_leaks import identical_images
 
 DRAWS = 32
@@ -43,11 +43,9 @@ def hold_out(frames: Sequence[Frame], classes: int, fraction: float, seed: int) 
     def draw(generator: random.Random) -> np.ndarray:
         chosen, total = np.zeros(len(groups), bool), 0
         for number in np.argsort([generator.random() for _ in groups]).tolist():
-            if abs(total + sizes[number] - target) < abs(total - target) and total + sizes[number] < len(
-                frames
-            ):
-                chosen[number] = True
-                total += sizes[number]
+            grown = total + sizes[number]
+            if abs(grown - target) < abs(total - target) and grown < len(frames):
+                chosen[number], total = True, grown
         if not total:
             chosen[np.argmin(sizes)] = True
         return chosen
@@ -67,7 +65,7 @@ def hold_out(frames: Sequence[Frame], classes: int, fraction: float, seed: int) 
     )
 
 
-def clip_ends(frames: Sequence[Frame], fraction: float) -> tuple[list[Frame], list[Frame]]:
+def hold_out_clip_ends(frames: Sequence[Frame], fraction: float) -> tuple[list[Frame], list[Frame]]:
     """The frames to keep, and the last `fraction` of each clip. Frames of no clip count as one."""
     clips = defaultdict(list)
     for frame in frames:
@@ -82,22 +80,22 @@ def _groups(frames: Sequence[Frame]) -> list[list[int]]:
     pairs = [(i, first.setdefault(frame.clip, i)) for i, frame in enumerate(frames) if frame.clip is not None]
     pairs += [(copies[0], copy) for copies in identical_images(frames) for copy in copies[1:]]
     groups = defaultdict(list)
-    for position, leader in enumerate(joined(len(frames), pairs)):
+    for position, leader in enumerate(connected_components(len(frames), pairs)):
         groups[leader].append(position)
     return list(groups.values())
 
 
-def limited(split: Split, limit: int | None) -> Split:
+def limit_split(split: Split, limit: int | None) -> Split:
     """At most `limit` frames, spread evenly, of which at least half hold objects if that many do."""
     if limit is None or limit >= len(split.frames):
         return split
     full = [frame for frame in split.frames if len(frame.objects)]
     empty = [frame for frame in split.frames if not len(frame.objects)]
     empty_count = max(min(limit * len(empty) // len(split.frames), limit // 2), limit - len(full))
-    chosen = {*spread(full, limit - empty_count), *spread(empty, empty_count)}
+    chosen = {*pick_evenly(full, limit - empty_count), *pick_evenly(empty, empty_count)}
     return replace(split, frames=[frame for frame in split.frames if frame in chosen])
 
 
-def spread(frames: Sequence[Frame], count: int) -> list[Frame]:
+def pick_evenly(frames: Sequence[Frame], count: int) -> list[Frame]:
     count = min(count, len(frames))
     return [frames[step * len(frames) // count] for step in range(count)]

@@ -18,7 +18,7 @@ class Switch(NamedTuple):
     entries: frozenset[Entry]  # that have it
 
 
-def switches(comparison: Comparison) -> list[Switch]:
+def find_switches(comparison: Comparison) -> list[Switch]:
     """Settings of one group that always come together make one switch. What is merely replaced makes none."""
     settings = {entry: _flat_settings(entry.runs[0]) for entry in comparison.entries if entry.settings}
     base = settings.get(comparison.baseline, {})

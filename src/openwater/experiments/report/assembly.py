@@ -7,23 +7,23 @@ import numpy as np
 
 from openwater.errors import OpenwaterError, check_count, suggest
 from openwater.experiments.report.analyses import Analyses, analyse_runs
-from openwater.experiments.report.breakdowns import breakdowns
+from openwater.experiments.report.breakdowns import compute_breakdowns
 from openwater.experiments.report.chart_style import report_style
 from openwater.experiments.report.charts import Charts
 from openwater.experiments.report.comparison_tables import (
     breakdown_sheet,
     classes_sheet,
     differences_sheet,
+    format_signed,
     results_sheet,
-    signed,
 )
 from openwater.experiments.report.comparisons import Comparison, compare, describe_data
 from openwater.experiments.report.galleries import draw_galleries
-from openwater.experiments.report.gallery_examples import Gallery, Window, choose_examples, cut_out
+from openwater.experiments.report.gallery_examples import Gallery, Window, choose_examples, cut_out_windows
 from openwater.experiments.report.measures import ACCURACY, Measure
 from openwater.experiments.report.page import Page
 from openwater.experiments.report.published import published_sheet
-from openwater.experiments.runs.stored import Findings, find_runs
+from openwater.experiments.runs.stored import FoundRuns, find_runs
 
 log = logging.getLogger(__name__)
 
@@ -33,15 +33,15 @@ def write_report(runs: Path, output: Path | None = None, metric: str = "AP", exa
     if metric not in ACCURACY:
         raise OpenwaterError(f"There is no metric {metric}. {suggest(metric, ACCURACY)}")
     check_count("examples", examples, 0)
-    findings = find_runs(runs)
-    page = Page((output or findings.folder / "report").resolve())
-    comparisons = compare(findings, ACCURACY[metric])
-    finished = [run for run in findings.runs if run.status == "finished"]
+    found_runs = find_runs(runs)
+    page = Page((output or found_runs.folder / "report").resolve())
+    comparisons = compare(found_runs, ACCURACY[metric])
+    finished = [run for run in found_runs.runs if run.status == "finished"]
     analyses = analyse_runs(finished, page.output / ".analyses")
     galleries = {comparison: choose_examples(comparison, analyses, examples) for comparison in comparisons}
-    pixels, unreadable = cut_out(filter(None, galleries.values()))
+    pixels, unreadable = cut_out_windows(filter(None, galleries.values()))
 
-    notes = [*_unfinished(findings), *findings.notes, *analyses.notes]
+    notes = [*_unfinished(found_runs), *found_runs.notes, *analyses.notes]
     if unreadable:
         lost = f"{len(unreadable)} of the gallery's frames" if pixels else "The gallery"
         notes.append(f"{lost} had to be left out. Have the images moved? {unreadable[0]}")
@@ -51,15 +51,15 @@ def write_report(runs: Path, output: Path | None = None, metric: str = "AP", exa
             _add_section(page, comparison, analyses, ACCURACY[metric], galleries[comparison], pixels)
     for note in notes:
         log.warning(note)
-    return page.write(folder=findings.folder, runs=findings.runs, finished=len(finished), notes=notes)
+    return page.write(folder=found_runs.folder, runs=found_runs.runs, finished=len(finished), notes=notes)
 
 
-def _unfinished(findings: Findings) -> list[str]:
+def _unfinished(found_runs: FoundRuns) -> list[str]:
     verbs = {"failed": "failed", "unreadable": "cannot be read"}
     return [
         f"{run.path.name} {verbs.get(run.status, 'is unfinished')}, and is in no table. "
         + (run.get("error") or "")
-        for run in findings.runs
+        for run in found_runs.runs
         if run.status != "finished"
     ]
 
@@ -78,7 +78,7 @@ def _add_section(
         section.items += page.add(section, published_sheet(comparison))
         return
     section.facts, section.finding = _facts(comparison), _finding(comparison, metric)
-    charts, parts = Charts(comparison, analyses), breakdowns(comparison, analyses)
+    charts, parts = Charts(comparison, analyses), compute_breakdowns(comparison, analyses)
     section.items += page.add(section, charts.differences(), published_sheet(comparison))
     topics = {
         "Cost": page.add(section, charts.trade_offs(metric)),
@@ -108,7 +108,7 @@ def _finding(comparison: Comparison, metric: Measure) -> str:
     by_verdict: dict[str, list[str]] = {"better": [], "worse": [], "within noise": [], "unknown": []}
     for entry in comparison.scored:
         if difference := comparison.difference(entry, metric):
-            by_verdict[difference.verdict].append(f"“{entry.label}” {signed(difference.value)}")
+            by_verdict[difference.verdict].append(f"“{entry.label}” {format_signed(difference.value)}")
     sentences = [
         f"{'Seed noise is unknown' if verdict == 'unknown' else verdict.capitalize()}: "
         + (", ".join(rows) if len(rows) <= 7 else f"{len(rows)} rows")

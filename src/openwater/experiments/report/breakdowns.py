@@ -25,7 +25,7 @@ class Breakdown(NamedTuple):
     bands: list[Band]  # that have objects
 
 
-def breakdowns(comparison: Comparison, analyses: Analyses) -> list[Breakdown]:
+def compute_breakdowns(comparison: Comparison, analyses: Analyses) -> list[Breakdown]:
     entries = comparison.scored
     split = analyses.splits.get(entries[0].fingerprint)
     sizes = [

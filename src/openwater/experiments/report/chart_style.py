@@ -61,7 +61,7 @@ def report_style() -> Iterator[None]:
         yield
 
 
-def panels(count: int, per_line: int, height: float, extra: float = 0.5) -> tuple[Figure, list[Axes]]:
+def make_panels(count: int, per_line: int, height: float, extra: float = 0.5) -> tuple[Figure, list[Axes]]:
     """A grid of axes, each `height` inches tall, with `extra` inches for a legend."""
     lines, columns = math.ceil(count / per_line), min(count, per_line)
     width = WIDTH * max(columns / per_line, 0.6)
@@ -70,14 +70,14 @@ def panels(count: int, per_line: int, height: float, extra: float = 0.5) -> tupl
     return figure, [figure.add_subplot(grid[index]) for index in range(count)]
 
 
-def shortened(name: str, length: int = 34) -> str:
+def shorten(name: str, length: int = 34) -> str:
     """Cut in the middle, because rows tend to differ at their ends."""
     name = " ".join(name.split())
     return name if len(name) <= length else f"{name[: length // 2 - 1]}…{name[-(length // 2) :]}"
 
 
 def short_names(names: Sequence[str], length: int = 34) -> list[str]:
-    return [shortened(name, length) for name in names]
+    return [shorten(name, length) for name in names]
 
 
 def render(drawing: Drawing) -> Rendered:

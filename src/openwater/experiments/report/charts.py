@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from openwater.evaluation.breakdowns import RECALLS
 from openwater.experiments.report.analyses import Analyses
 from openwater.experiments.report.breakdowns import Breakdown
-from openwater.experiments.report.chart_style import INK, MUTED, Drawing, panels, short_names, shortened
+from openwater.experiments.report.chart_style import INK, MUTED, Drawing, make_panels, short_names, shorten
 from openwater.experiments.report.comparisons import Comparison, Entry
 from openwater.experiments.report.measures import ACCURACY, COST, Measure, of_class
 from openwater.experiments.report.significance import CONFIDENCE, Spread
@@ -33,7 +33,6 @@ COLOURS = (
     "#b5bd00",
 )
 MARKERS = "sD^vPX<>ph"
-BARS = " Bars are one standard deviation over seeds."
 MOST_CLASSES = 12  # the table has them all
 HISTORY_TITLES = {"AP": "COCO AP", "APs": "COCO APs", "paper_mAP50": "Papers' mAP50"}
 
@@ -45,6 +44,8 @@ class Charts:
         self.split = analyses.splits.get(self.entries[0].fingerprint)
         self.analysed = [entry for entry in self.entries if analyses.of(entry)]
         self.has_seeds = any(len(entry.runs) > 1 for entry in self.entries)
+        self.bars_note = " Bars are one standard deviation over seeds." if self.has_seeds else ""
+        self.mean_note = ", averaged over seeds" if self.has_seeds else ""
         others = [entry for entry in self.entries if entry is not comparison.baseline]
         self.looks: dict[Entry, dict[str, Any]] = {comparison.baseline: {"color": INK, "marker": "o"}}
         for entry, colour, marker in zip(others, COLOURS, MARKERS, strict=False):
@@ -63,7 +64,7 @@ class Charts:
         if not baseline.runs or not others:
             return None
         measures = [ACCURACY[key] for key in ("mAP50", "mAP50_95", "AP", "APs")]
-        figure, grid = panels(len(measures), len(measures), 0.3 * len(others) + 0.8, extra=0)
+        figure, grid = make_panels(len(measures), len(measures), 0.3 * len(others) + 0.8, extra=0)
         for axes, measure in zip(grid, measures, strict=True):
             axes.axvline(0, color=INK, linewidth=0.9)
             for position, entry in enumerate(others):
@@ -95,7 +96,7 @@ class Charts:
         ]
         if not pairs or len(self.entries) < 2:
             return None
-        figure, grid = panels(len(pairs), 3, 2.9)
+        figure, grid = make_panels(len(pairs), 3, 2.9)
         titles = {latency: "ms per image in batches", size: "Parameters (M)", accuracy: accuracy.heading}
         for axes, (x, y) in zip(grid, pairs, strict=True):
             for entry in self.entries:
@@ -106,8 +107,9 @@ class Charts:
             axes.xaxis.set_major_locator(MaxNLocator(5))
         self._legend(figure, [entry for entry in self.entries if entry.spread(size) or entry.spread(latency)])
         ways = {run.get("profile", "timed_on") for entry in self.entries for run in entry.runs} - {None}
-        caption = "Each row's mean." + BARS * self.has_seeds
-        caption += " The rows were not timed alike: see the table's notes." * (len(ways) > 1)
+        caption = "Each row's mean." + self.bars_note
+        if len(ways) > 1:
+            caption += " The rows were not timed alike: see the table's notes."
         return Drawing("trade_offs", "Accuracy, latency and size", caption, figure)
 
     def training(self) -> Drawing | None:
@@ -120,7 +122,7 @@ class Charts:
             return None
         columns = dict.fromkeys(column for history in histories.values() for column in history)
         titles = HISTORY_TITLES | {name: f"Loss: {name[5:]}" for name in columns if name.startswith("loss_")}
-        figure, grid = panels(len(titles), 3, 2.4)
+        figure, grid = make_panels(len(titles), 3, 2.4)
         for axes, (column, title) in zip(grid, titles.items(), strict=True):
             for entry, history in histories.items():
                 if column in history:
@@ -133,27 +135,30 @@ class Charts:
             axes.set(title=title, xlabel="Epoch")
             axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5], integer=True, min_n_ticks=1))
         self._legend(figure, list(histories))
-        caption = "Validation accuracy and training losses." + " Bands span the seeds." * self.has_seeds
+        caption = "Validation accuracy and training losses."
+        if self.has_seeds:
+            caption += " Bands span the seeds."
         return Drawing("training", "Training curves", caption, figure)
 
     def per_class(self) -> Drawing | None:
         if not self.classes:
             return None
-        figure, grid = panels(3, 3, len(self.classes) * (0.09 * len(self.entries) + 0.18) + 0.6)
+        figure, grid = make_panels(3, 3, len(self.classes) * (0.09 * len(self.entries) + 0.18) + 0.6)
         for axes, key in zip(grid, ("P", "R", "AP"), strict=True):
             for entry, offset in zip(self.entries, self._offsets(), strict=True):
-                means, deviations = _unzipped([entry.spread(of_class(name, key)) for name in self.classes])
+                means, deviations = _means_and_deviations(
+                    [entry.spread(of_class(name, key)) for name in self.classes]
+                )
                 places = np.arange(len(self.classes)) + offset
                 axes.errorbar(means, places, xerr=deviations, ls="", markersize=4.5, **self.looks[entry])
-            axes.set_yticks(
-                range(len(self.classes)), short_names(self.classes) * (axes is grid[0]), color=INK
-            )
+            labels = short_names(self.classes) if axes is grid[0] else []
+            axes.set_yticks(range(len(self.classes)), labels, color=INK)
             axes.set(title=key, xlim=(-0.03, 1.03), ylim=(len(self.classes) - 0.5, -0.5))
             axes.grid(False, axis="y")
             for band in range(0, len(self.classes), 2):
                 axes.axhspan(band - 0.5, band + 0.5, fc="#f4f6f8", zorder=0)
         self._legend(figure, self.entries)
-        caption = "The papers' P and R, and COCO's AP." + BARS * self.has_seeds + self.class_note
+        caption = "The papers' P and R, and COCO's AP." + self.bars_note + self.class_note
         return Drawing("classes", "P, R and AP by class", caption, figure)
 
     def precision_recall(self) -> Drawing | None:
@@ -161,35 +166,35 @@ class Charts:
             return None
         names = self.split.classes
         shown = [("All classes", [names.index(name) for name in self.comparison.classes])]
-        shown += [(shortened(name), [names.index(name)]) for name in self.classes]
-        figure, grid = panels(len(shown), 3, 2.6)
+        shown += [(shorten(name), [names.index(name)]) for name in self.classes]
+        figure, grid = make_panels(len(shown), 3, 2.6)
         for axes, (title, labels) in zip(grid, shown, strict=True):
             for entry in self.analysed:
                 precision = np.mean([seed.precision[labels] for seed in self.analyses.of(entry)], (0, 1))
                 axes.plot(RECALLS, precision, color=self.looks[entry]["color"])
             axes.set(title=title, xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(-0.01, 1.02))
         self._legend(figure, self.analysed)
-        caption = "At IoU 0.5" + ", averaged over seeds" * self.has_seeds + "." + self.class_note
+        caption = f"At IoU 0.5{self.mean_note}.{self.class_note}"
         return Drawing("precision_recall", "Precision and recall", caption, figure)
 
     def confusion(self) -> Drawing | None:
         if not (self.split and self.analysed):
             return None
         names = short_names([*self.split.classes, "background"], 22)
-        per_line = 3 if len(names) <= 7 else 2 if len(names) <= MOST_CLASSES else 1
-        figure, grid = panels(len(self.analysed), per_line, 6.6 / per_line, extra=1.2)
+        per_line = _matrices_per_line(len(names))
+        figure, grid = make_panels(len(self.analysed), per_line, 6.6 / per_line, extra=1.2)
         for number, (axes, entry) in enumerate(zip(grid, self.analysed, strict=True)):
             _draw_counts(axes, np.mean([seed.confusion for seed in self.analyses.of(entry)], 0))
-            is_lowest, is_leftmost = number // per_line == (len(grid) - 1) // per_line, number % per_line == 0
-            axes.set_xticks(
-                range(len(names)), names * is_lowest, rotation=35, ha="right", rotation_mode="anchor"
-            )
-            axes.set_yticks(range(len(names)), names * is_leftmost)
-            axes.set(
-                title=shortened(entry.label), xlabel="Predicted" * is_lowest, ylabel="True" * is_leftmost
-            )
+            axes.set_title(shorten(entry.label))
+            axes.set_xticks(range(len(names)), [])
+            axes.set_yticks(range(len(names)), [])
+            if number // per_line == (len(grid) - 1) // per_line:  # the lowest line
+                axes.set_xticklabels(names, rotation=35, ha="right", rotation_mode="anchor")
+                axes.set_xlabel("Predicted")
+            if number % per_line == 0:
+                axes.set(yticklabels=names, ylabel="True")
         caption = (
-            f"Counts{', averaged over seeds' * self.has_seeds}, at IoU 0.5 and the confidence of P and R; "
+            f"Counts{self.mean_note}, at IoU 0.5 and the confidence of P and R; "
             "the shade is the share of the true class. "
             "The last column holds misses, and the last line false alarms."
         )
@@ -198,10 +203,10 @@ class Charts:
     def breakdown(self, breakdowns: Sequence[Breakdown]) -> Drawing | None:
         if not breakdowns:
             return None
-        figure, grid = panels(len(breakdowns), 3, 2.9)
+        figure, grid = make_panels(len(breakdowns), 3, 2.9)
         for axes, part in zip(grid, breakdowns, strict=True):
             for entry, offset in zip(self.entries, self._offsets(), strict=True):
-                means, deviations = _unzipped([band.figures[entry] for band in part.bands])
+                means, deviations = _means_and_deviations([band.figures[entry] for band in part.bands])
                 axes.errorbar(np.arange(len(means)) + offset, means, deviations, ls="", **self.looks[entry])
             names = [band.name + (f"\nn = {band.objects:,}" if band.objects else "") for band in part.bands]
             axes.set_xticks(range(len(names)), names)
@@ -210,7 +215,7 @@ class Charts:
             axes.grid(False, axis="x")
         self._legend(figure, self.entries)
         title = "Accuracy by " + ", ".join(part.title.lower() for part in breakdowns)
-        return Drawing("breakdown", title, "n counts objects." + BARS * self.has_seeds, figure)
+        return Drawing("breakdown", title, "n counts objects." + self.bars_note, figure)
 
     def _offsets(self) -> np.ndarray:
         """That set the rows side by side around one tick."""
@@ -225,9 +230,15 @@ class Charts:
         figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 
 
-def _unzipped(figures: Sequence[Spread | None]) -> tuple[list[float], list[float]]:
+def _means_and_deviations(figures: Sequence[Spread | None]) -> tuple[list[float], list[float]]:
     means = [figure.mean if figure else math.nan for figure in figures]
     return means, [(figure and figure.deviation) or 0.0 for figure in figures]
+
+
+def _matrices_per_line(classes: int) -> int:
+    if classes <= 7:
+        return 3
+    return 2 if classes <= MOST_CLASSES else 1
 
 
 def _draw_counts(axes: Axes, counts: np.ndarray) -> None:
@@ -238,7 +249,9 @@ def _draw_counts(axes: Axes, counts: np.ndarray) -> None:
     axes.invert_yaxis()
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0, labelcolor=MUTED)
-    for row, column in zip(*np.nonzero(counts), strict=True) if len(counts) <= 2 * MOST_CLASSES else ():
+    if len(counts) > 2 * MOST_CLASSES:  # the cells are too small for numbers
+        return
+    for row, column in zip(*np.nonzero(counts), strict=True):
         count, colour = counts[row, column], "white" if shares[row, column] > 0.55 else INK
         text = f"{count:.2g}" if count < 10 else f"{count:,.0f}"
         axes.text(column, row, text, ha="center", va="center", color=colour, size=8, in_layout=False)

@@ -9,7 +9,7 @@ CLASSES = {"swimmer", "boat", "jetski", "life_saving_appliances", "buoy"}
 READS_A_FOLDER = "openwater.datasets.folder"  # other data sets are generated
 
 
-def departures(entry: Entry, data: str | None = None) -> list[str]:
+def find_departures(entry: Entry, data: str | None = None) -> list[str]:
     """How a published row's runs differ from the papers' experiment, on the `data` that its table names."""
     assert entry.protocol
     run = entry.runs[0]

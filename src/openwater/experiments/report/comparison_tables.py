@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from openwater.data.index import Split
-from openwater.experiments.report.ablation_columns import switches
+from openwater.experiments.report.ablation_columns import find_switches
 from openwater.experiments.report.breakdowns import Breakdown
 from openwater.experiments.report.comparisons import Comparison, Entry
 from openwater.experiments.report.measures import ACCURACY, COST, Measure, of_class
@@ -45,7 +45,7 @@ def _switch_cell(is_on: bool) -> Cell:
     return Cell(TICK, (1,)) if is_on else Cell("", (0,))
 
 
-def signed(value: float) -> str:
+def format_signed(value: float) -> str:
     return f"{value:+z.3f}".replace("-", "−")
 
 
@@ -73,7 +73,7 @@ def seed_notes(comparison: Comparison) -> list[str]:
 
 
 def results_sheet(comparison: Comparison) -> Sheet:
-    entries, differing = comparison.entries, [] if comparison.whole_models else switches(comparison)
+    entries, differing = comparison.entries, [] if comparison.whole_models else find_switches(comparison)
     notes = [*comparison.notes, *seed_notes(comparison)]
     too_many = comparison.featured and len(differing) > MOST_SWITCHES
     if too_many:
@@ -167,11 +167,11 @@ def _difference_cell(difference: Difference | None) -> Cell:
         return Cell()
     (value, margin), verdict = difference, difference.verdict
     if margin is None:
-        return Cell(signed(value), (value, None, None, "seed noise unknown"))
+        return Cell(format_signed(value), (value, None, None, "seed noise unknown"))
     low, high, is_noise = value - margin, value + margin, verdict == "within noise"
-    interval = f"[{signed(low)}, {signed(high)}]"
+    interval = f"[{format_signed(low)}, {format_signed(high)}]"
     return Cell(
-        f"≈ {signed(value)}" if is_noise else signed(value),
+        f"≈ {format_signed(value)}" if is_noise else format_signed(value),
         (value, low, high, verdict),
         interval,
         "quiet" if is_noise else verdict,

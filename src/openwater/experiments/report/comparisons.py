@@ -9,7 +9,7 @@ from openwater.experiments.report.measures import Measure
 from openwater.experiments.report.protocols import read_protocol
 from openwater.experiments.report.significance import Difference, Spread, difference, spread
 from openwater.experiments.runs.identity import digest
-from openwater.experiments.runs.stored import Findings, Run, StoredSettings, row_keys
+from openwater.experiments.runs.stored import FoundRuns, Run, StoredSettings, row_keys
 from openwater.experiments.sweeps.protocol import TrainingProtocol
 from openwater.experiments.sweeps.tables import Row
 
@@ -82,13 +82,13 @@ def describe_data(run: Run) -> str:
     return f"{data['name']}, {data['images']:,} {data['split']} images"
 
 
-def compare(findings: Findings, rank_by: Measure) -> list[Comparison]:
+def compare(found_runs: FoundRuns, rank_by: Measure) -> list[Comparison]:
     """Each sweep's table, then a ranking for each data set that has rows outside the sweeps."""
     groups: dict[str, list[Run]] = {}
-    for run in sorted(findings.runs, key=lambda run: run.get("seed") or 0):
+    for run in sorted(found_runs.runs, key=lambda run: run.get("seed") or 0):
         if run.status == "finished":
             groups.setdefault(run.get("settings_id") or str(run.path), []).append(run)
-    pending = [run for run in findings.runs if run.status != "finished"]
+    pending = [run for run in found_runs.runs if run.status != "finished"]
 
     def pending_seeds(settings_id: str | None) -> list[Run]:
         return [
@@ -99,7 +99,7 @@ def compare(findings: Findings, rank_by: Measure) -> list[Comparison]:
 
     comparisons: list[Comparison] = []
     in_sweeps: set[str] = set()
-    for manifest in findings.manifests:
+    for manifest in found_runs.manifests:
         entries = []
         for stored, shown_id in zip(manifest["rows"], row_keys(manifest), strict=True):
             trained_id = stored["settings_id"]

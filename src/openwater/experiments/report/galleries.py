@@ -12,8 +12,14 @@ from matplotlib.patches import Patch
 
 from openwater.evaluation.curves import HIT
 from openwater.experiments.report.analyses import Analysis
-from openwater.experiments.report.chart_style import MUTED, WIDTH, Drawing, shortened
-from openwater.experiments.report.gallery_examples import CLOSE_UP_PIXELS, Example, Gallery, Window, whole
+from openwater.experiments.report.chart_style import MUTED, WIDTH, Drawing, shorten
+from openwater.experiments.report.gallery_examples import (
+    CLOSE_UP_PIXELS,
+    Example,
+    Gallery,
+    Window,
+    whole_frame,
+)
 
 COLOURS = {"labelled": "#ffffff", "found": "#2ee6a6", "missed": "#ffd400", "false alarm": "#ff6b9d"}
 GAP, LEGEND = 0.06, 0.35  # inches
@@ -49,8 +55,9 @@ class _Board:
         placed = (corners + self.corner).reshape(-1, 4)
         shapes = placed[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
         self.axes.add_collection(PolyCollection(list(shapes), fc="none", ec=COLOURS[kind], linewidths=1))
-        for box, index in zip(placed[:MOST_TAGS], visible.tolist(), strict=False) if tags else ():
-            self._tag(box[0], box[1], tags[index], COLOURS[kind])
+        if tags:
+            for box, index in zip(placed[:MOST_TAGS], visible.tolist(), strict=False):
+                self._tag(box[0], box[1], tags[index], COLOURS[kind])
 
     def _tag(self, x: float, y: float, text: str, colour: str) -> None:
         """Inside the picture, and only where no earlier tag is."""
@@ -101,7 +108,7 @@ def _close_ups(gallery: Gallery, examples: Sequence[Example], pixels: dict[Windo
     step = min((WIDTH - LOCATOR - GAP) / len(columns), LARGEST_CLOSE_UP + GAP)
     letters = int(step / 0.075)
     headings = [
-        textwrap.fill(shortened(label, 3 * letters), letters, break_on_hyphens=False) for label, _ in columns
+        textwrap.fill(shorten(label, 3 * letters), letters, break_on_hyphens=False) for label, _ in columns
     ]
     top = 0.1 + 0.14 * max(heading.count("\n") + 1 for heading in headings)
     board = _Board(LOCATOR + GAP + step * len(columns), top + (step + 0.2) * len(examples), pixels)
@@ -110,13 +117,13 @@ def _close_ups(gallery: Gallery, examples: Sequence[Example], pixels: dict[Windo
     for line, example in enumerate(examples):
         y, frame = top + line * (step + 0.2), example.frame
         board.show(
-            whole(frame, CLOSE_UP_PIXELS), 0, y, min(LOCATOR, (step - GAP) * frame.width / frame.height)
+            whole_frame(frame, CLOSE_UP_PIXELS), 0, y, min(LOCATOR, (step - GAP) * frame.width / frame.height)
         )
         board.outline(np.array([example.window[1:5]]), "labelled")
         for column, (_, seed) in enumerate(columns):
             board.show(example.window, LOCATOR + GAP + column * step, y, step - GAP)
             _annotate(board, gallery, example, seed, with_tags=True)
-        text = f"{shortened(frame.name)}: {shortened(example.subject, 48)}"
+        text = f"{shorten(frame.name)}: {shorten(example.subject, 48)}"
         board.write(0, y + step - GAP + 0.04, text, va="top", size=7.5, color=MUTED)
     return board.figure
 
@@ -132,7 +139,7 @@ def _whole_frames(gallery: Gallery, examples: Sequence[Example], pixels: dict[Wi
             x, y = number % per_line * step, top + number // per_line * height
             board.show(example.window, x, y, step - GAP)
             summary = _annotate(board, gallery, example, seed, with_tags=False)
-            board.write(x, y - 0.03, f"{shortened(label, 26)}: {summary}")
+            board.write(x, y - 0.03, f"{shorten(label, 26)}: {summary}")
         top += lines * height + 0.1
     return board.figure
 
@@ -144,16 +151,16 @@ def _annotate(
     objects, classes = gallery.objects, gallery.split.classes
     own = np.flatnonzero(objects.frames == example.position)
     if seed is None:
-        names = [shortened(classes[label], 12) for label in objects.labels[own]]
-        board.outline(objects.boxes[own], "labelled", names * with_tags)
-        return shortened(example.frame.name, 26)
+        names = [shorten(classes[label], 12) for label in objects.labels[own]]
+        board.outline(objects.boxes[own], "labelled", names if with_tags else [])
+        return shorten(example.frame.name, 26)
     shown = seed.shown.where(seed.shown.frames == example.position)
     missed = np.setdiff1d(own, shown.objects)
     board.outline(objects.boxes[missed], "missed")
     for kind, chosen in (("found", shown.outcomes == HIT), ("false alarm", shown.outcomes != HIT)):
         tags = [
-            f"{shortened(classes[label], 8)} " * (kind != "found") + f"{score:.2f}"
+            f"{score:.2f}" if kind == "found" else f"{shorten(classes[label], 8)} {score:.2f}"
             for label, score in zip(shown.labels[chosen], shown.scores[chosen], strict=True)
         ]
-        board.outline(shown.boxes[chosen], kind, tags * with_tags)
+        board.outline(shown.boxes[chosen], kind, tags if with_tags else [])
     return f"{len(missed)} missed, {seed.alarms[example.position]} false"

@@ -82,7 +82,7 @@ def choose_examples(comparison: Comparison, analyses: Analyses, count: int) -> G
     errors += [seed.alarms for seed in seeds.values()]  # (rows, frames)
     for index in np.lexsort((-errors.sum(0), -np.ptp(errors, axis=0)))[: min(count, WHOLE_FRAMES)]:
         frame = split.frames[index]
-        gallery.frames.append(Example(int(index), frame, whole(frame), frame.name))
+        gallery.frames.append(Example(int(index), frame, whole_frame(frame), frame.name))
     return gallery
 
 
@@ -102,7 +102,7 @@ def _varied(order: np.ndarray, items: Objects | Matches, split: Split, count: in
     return list(chosen.values())
 
 
-def whole(frame: Frame, pixels: int = FRAME_PIXELS) -> Window:
+def whole_frame(frame: Frame, pixels: int = FRAME_PIXELS) -> Window:
     return Window(frame.path, 0, 0, frame.width, frame.height, pixels)
 
 
@@ -113,7 +113,7 @@ def _around(box: np.ndarray, frame: Frame) -> Window:
     return Window(frame.path, left, top, left + side, top + side, CLOSE_UP_PIXELS)
 
 
-def cut_out(galleries: Iterable[Gallery]) -> tuple[dict[Window, np.ndarray], list[str]]:
+def cut_out_windows(galleries: Iterable[Gallery]) -> tuple[dict[Window, np.ndarray], list[str]]:
     """The pixels of each window, decoding each frame once; and why any frame could not be read."""
     wanted: dict[Path, list[Example]] = {}
     for example in (example for gallery in galleries for example in gallery.examples):
@@ -135,7 +135,7 @@ def _cut_frame(frame: Frame, windows: Sequence[Window]) -> dict[Window, np.ndarr
             f"{frame.path} is no longer the {frame.width}×{frame.height} image that was scored."
         )
     pixels = {}
-    for window in {*windows, whole(frame, CLOSE_UP_PIXELS)}:
+    for window in {*windows, whole_frame(frame, CLOSE_UP_PIXELS)}:
         crop = image[window.top : window.bottom, window.left : window.right]
         size = fitted_size(crop.shape[1], crop.shape[0], min(window.pixels, max(crop.shape[:2])))
         pixels[window] = cv2.resize(crop, size, interpolation=cv2.INTER_AREA)

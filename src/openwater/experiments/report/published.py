@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from openwater.experiments.report.comparability import departures
+from openwater.experiments.report.comparability import find_departures
 from openwater.experiments.report.comparison_tables import (
     ROW,
     WITH_SPREAD,
@@ -25,7 +25,7 @@ def published_sheet(comparison: Comparison) -> Sheet | None:
     known = [*ACCURACY.values(), *COST.values()]
     used = dict.fromkeys(measure for figures in printed.values() for measure in figures)
     measures = [measure for measure in dict.fromkeys([*known, *used]) if measure in used]
-    reasons = {entry: departures(entry, comparison.data) for entry in entries if entry.runs}
+    reasons = {entry: find_departures(entry, comparison.data) for entry in entries if entry.runs}
     assumed = [
         entry
         for entry, found in reasons.items()

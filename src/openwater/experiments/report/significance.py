@@ -24,7 +24,9 @@ class Difference(NamedTuple):
     def verdict(self) -> str:
         if self.margin is None:
             return "unknown"
-        return "within noise" if abs(self.value) <= self.margin else "better" if self.value > 0 else "worse"
+        if abs(self.value) <= self.margin:
+            return "within noise"
+        return "better" if self.value > 0 else "worse"
 
 
 def spread(figures: Iterable[float | None]) -> Spread | None:

@@ -7,6 +7,18 @@ from dataclasses import dataclass, field
 from itertools import accumulate, groupby, zip_longest
 
 TICK, NOTHING = "✓", "–"
+# An underscore inside a word is no emphasis, and class names are full of them.
+MARKDOWN_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+SIGNED_WORDS = re.compile(r"[+-] [\w .,+–-]*( \([\w .,+–-]*\))?")
+LATEX_CHARACTERS = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    # At the start of a row, these would be read as part of the \\ before them.
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\`{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
+    | {"–": "--", "−": "$-$", "±": r"$\pm$", "×": r"$\times$", "≥": r"$\geq$", "≈": r"$\approx$"}
+    | {"²": "$^2$", "°": r"$^\circ$", "†": r"$^\dagger$", "Δ": r"$\Delta$", TICK: r"\checkmark{}"}
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,20 +60,6 @@ class Sheet:
     def groups(self) -> list[tuple[str, int]]:
         """Each run of columns under one group, and its length."""
         return [(name, len(list(run))) for name, run in groupby(column.group for column in self.columns)]
-
-
-# An underscore inside a word is no emphasis, and class names are full of them.
-MARKDOWN_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
-SIGNED_WORDS = re.compile(r"[+-] [\w .,+–-]*( \([\w .,+–-]*\))?")
-LATEX_CHARACTERS = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    # At the start of a row, these would be read as part of the \\ before them.
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\`{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
-    | {"–": "--", "−": "$-$", "±": r"$\pm$", "×": r"$\times$", "≥": r"$\geq$", "≈": r"$\approx$"}
-    | {"²": "$^2$", "°": r"$^\circ$", "†": r"$^\dagger$", "Δ": r"$\Delta$", TICK: r"\checkmark{}"}
-)
 
 
 def _one_line(text: str) -> str:
@@ -153,7 +151,9 @@ def to_latex(sheet: Sheet, title: str) -> str:
         )
     body.append(line([heading(column) for column in sheet.columns]))
     for number, row in enumerate(sheet.rows):
-        body += [r"\midrule"] * (number in {0, *sheet.rules}) + [line([cell_text(cell) for cell in row])]
+        if number == 0 or number in sheet.rules:
+            body.append(r"\midrule")
+        body.append(line([cell_text(cell) for cell in row]))
         if is_wide and any(cell.detail for cell in row):
             body[-1] += "[-3pt]"
             body.append(line([detail(cell) for cell in row]))

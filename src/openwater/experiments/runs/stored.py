@@ -130,7 +130,7 @@ class Run:
 
 
 @dataclass
-class Findings:
+class FoundRuns:
     folder: Path
     runs: list[Run] = field(default_factory=list)
     manifests: list[dict[str, Any]] = field(default_factory=list)
@@ -148,32 +148,32 @@ def row_keys(manifest: dict[str, Any]) -> list[str | None]:
     return [row["settings_id"] and on_split(row["settings_id"], split) for row in manifest["rows"]]
 
 
-def find_runs(folder: Path) -> Findings:
+def find_runs(folder: Path) -> FoundRuns:
     if not folder.is_dir():
         raise OpenwaterError(f"There is no folder {folder}. Name the output folder of a run or a sweep.")
-    findings = Findings(folder.resolve())
+    found_runs = FoundRuns(folder.resolve())
     originals: dict[str, Run] = {}
-    for place in _folders(findings.folder):
+    for place in _folders(found_runs.folder):
         if run := _read_run(place):
             run = _with_its_training(run)
             # A copy would count as another seed, and shrink the noise.
             is_trained = run.status == "finished" and "settings_id" in run.result
             if is_trained and (original := originals.setdefault(run.result["id"], run)) is not run:
-                findings.notes.append(f"{place} is the same run as {original.path}, and is counted once.")
+                found_runs.notes.append(f"{place} is the same run as {original.path}, and is counted once.")
             else:
-                findings.runs.append(run)
+                found_runs.runs.append(run)
         if place.name != "sweeps":
             continue
         for path in sorted(place.glob("*.json")):
             try:
                 manifest = read_record(path)
-                if _is_new_manifest(manifest, findings.manifests):
-                    findings.manifests.append(manifest)
+                if _is_new_manifest(manifest, found_runs.manifests):
+                    found_runs.manifests.append(manifest)
             except OpenwaterError as error:
-                findings.notes.append(str(error))
-    if not findings.runs:
+                found_runs.notes.append(str(error))
+    if not found_runs.runs:
         raise OpenwaterError(f"There is no run in {folder}, and no result of `openwater evaluate`.")
-    return findings
+    return found_runs
 
 
 def _is_new_manifest(record: dict[str, Any], known: list[dict[str, Any]]) -> bool:
@@ -227,10 +227,10 @@ def read_runs(folder: str | os.PathLike[str]) -> pd.DataFrame:
 
     docs/report.md lists the columns.
     """
-    findings = find_runs(Path(folder).expanduser())
-    for note in findings.notes:
+    found_runs = find_runs(Path(folder).expanduser())
+    for note in found_runs.notes:
         log.warning(note)
-    return pd.DataFrame([_line(run, findings.manifests) for run in findings.runs])
+    return pd.DataFrame([_line(run, found_runs.manifests) for run in found_runs.runs])
 
 
 def _line(run: Run, manifests: list[dict[str, Any]]) -> dict[str, Any]:

@@ -108,5 +108,7 @@ def _feature_extractor(name: str, pretrained: bool, raw_branches: bool) -> Any:
     try:
         return timm.create_model(name, pretrained=pretrained, features_only=True, **options)
     except Exception as error:  # timm and the hub client raise many kinds
-        advice = " To go without its ImageNet weights, add backbone.pretrained=false." * pretrained
-        raise OpenwaterError(f"timm cannot provide {name} as a backbone: {error}{advice}") from error
+        message = f"timm cannot provide {name} as a backbone: {error}"
+        if pretrained:
+            message += " To go without its ImageNet weights, add backbone.pretrained=false."
+        raise OpenwaterError(message) from error

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from openwater.models.blocks.conv import ConvNorm
+from openwater.models.blocks.pooling import pool_three_times
 from openwater.models.blocks.rep import FadingReLU, RepConv
 from openwater.models.blocks.split import Unit
-from openwater.models.blocks.sppf import pool_three_times
 
 
 class RepAggregation(nn.Module):

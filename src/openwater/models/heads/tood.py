@@ -22,9 +22,9 @@ from openwater.models.heads.shared import (
 )
 from openwater.models.losses.anchors import Grid, anchor_points, ignored_points
 from openwater.models.losses.assigner import PlainIoUAssigner, TaskAlignedAssigner
+from openwater.models.losses.box import GIoULoss, weighted_mean
 from openwater.models.losses.matching import ATSSAssigner, Matches, strongest_claims
 from openwater.models.losses.quality import quality_focal_loss
-from openwater.models.losses.regression import GIoULoss, weighted_mean
 
 Losses = dict[str, Tensor]
 

@@ -19,9 +19,9 @@ from openwater.models.heads.shared import (
     sample_at,
 )
 from openwater.models.losses.anchors import Grid
+from openwater.models.losses.box import GIoULoss, weighted_mean
 from openwater.models.losses.matching import ATSSAssigner
 from openwater.models.losses.quality import varifocal_loss
-from openwater.models.losses.regression import GIoULoss, weighted_mean
 
 START = 8  # strides from a point to each side of its box, before training
 STAR_GRADIENT = 0.1  # the share of the gradient that reaches the first box through the star's points

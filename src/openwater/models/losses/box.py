@@ -1,9 +1,26 @@
-"""Box losses. Each maps predicted and true boxes (…, 4), in pixels, to one loss per pair."""
+"""Box losses. Those of the IoU family map predicted and true boxes (…, 4), in pixels, to one loss per pair.
 
+Wise-IoU v3: Tong et al., 2023 (arXiv 2301.10051), with the constants of Subtle-YOLOv8.
+Generalised IoU: Rezatofighi et al., 2019 (arXiv 1902.09630).
+Balanced L1: Pang et al., 2019 (arXiv 1904.02701).
+"""
+
+import math
+
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from openwater.boxes import complete_iou, wasserstein_similarity
+from openwater.boxes import (
+    EPSILON,
+    area,
+    centres,
+    complete_iou,
+    enclosing_sizes,
+    intersection,
+    iou,
+    wasserstein_similarity,
+)
 
 
 class CIoULoss(nn.Module):
@@ -23,6 +40,55 @@ class WassersteinLoss(nn.Module):
         return 1 - complete_iou(predicted, target).lerp(similarity, self.share)
 
 
+class WiseIoULoss(nn.Module):
+    """Weighs each positive by β, its error over the running mean: ordinary boxes count most."""
+
+    weighs_positives = True  # so the head passes them, and leaves its own weights out
+    mean_error: Tensor
+
+    def __init__(self, alpha: float = 1.4, delta: float = 5.0, half_life: float = 7000) -> None:
+        """`half_life` is in batches."""
+        super().__init__()
+        self.alpha, self.delta, self.momentum = alpha, delta, 1 - 0.5 ** (1 / half_life)
+        self.register_buffer("mean_error", torch.ones(()))
+
+    def forward(self, predicted: Tensor, target: Tensor, is_positive: Tensor) -> Tensor:
+        error = (1 - iou(predicted, target)) * is_positive
+        with torch.no_grad():
+            if self.training:
+                count = is_positive.sum()
+                self.mean_error.lerp_(error.sum() / count.clamp(min=1), self.momentum * (count > 0))
+            beta = error / self.mean_error
+            focus = beta / self.delta * self.alpha ** (self.delta - beta)
+            hull = enclosing_sizes(predicted, target)
+        distance = (centres(predicted) - centres(target)).square().sum(-1) / (hull.square().sum(-1) + EPSILON)
+        return focus * distance.exp() * error
+
+
+class GIoULoss(nn.Module):
+    """Of boxes (…, 4). torchvision's indexes by a mask, which waits for the device."""
+
+    def forward(self, predicted: Tensor, target: Tensor) -> Tensor:
+        shared = intersection(predicted, target)
+        union = area(predicted) + area(target) - shared + EPSILON
+        width, height = enclosing_sizes(predicted, target).unbind(-1)
+        enclosing = width * height + EPSILON
+        return 1 - shared / union + (enclosing - union) / enclosing
+
+
+class BalancedL1Loss(nn.Module):
+    """Of each error x. Its slope is α·ln(b|x| + 1) below 1 and γ above, and b makes the two meet."""
+
+    def __init__(self, alpha: float = 0.5, gamma: float = 1.5) -> None:
+        super().__init__()
+        self.alpha, self.gamma = alpha, gamma
+
+    def forward(self, errors: Tensor) -> Tensor:
+        x, b = errors.abs(), math.expm1(self.gamma / self.alpha)
+        inlier = self.alpha / b * (b * x + 1) * (b * x).log1p() - self.alpha * x
+        return inlier.where(x < 1, self.gamma * x + self.gamma / b - self.alpha)
+
+
 def distribution_focal_loss(logits: Tensor, distances: Tensor) -> Tensor:
     """The sides' mean cross-entropy of (…, 4, bins) against the two bins around each distance (…, 4)."""
     distances = distances.clamp(0, logits.shape[-1] - 1.01)[..., None]
@@ -32,3 +98,8 @@ def distribution_focal_loss(logits: Tensor, distances: Tensor) -> Tensor:
         log_probabilities.gather(-1, below + 1), distances - below
     )
     return -between.mean((-2, -1))
+
+
+def weighted_mean(losses: Tensor, weights: Tensor) -> Tensor:
+    """The weights' sum counts as at least 1, so that a batch with next to no objects has next to no loss."""
+    return (weights * losses).sum() / weights.sum().clamp(min=1)

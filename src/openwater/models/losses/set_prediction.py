@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from openwater.boxes import Targets, around, iou
+from openwater.models.losses.box import GIoULoss
 from openwater.models.losses.matching import Matches, ignored_boxes
 from openwater.models.losses.quality import varifocal_loss
-from openwater.models.losses.regression import GIoULoss
 
 Pairs = Sequence[tuple[Tensor, Tensor]]  # for each image, queries and the objects that they answer for
 

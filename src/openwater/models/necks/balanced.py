@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from openwater.models.blocks.context import NonLocal
+from openwater.models.blocks.attention import NonLocal
 from openwater.models.contract import Pyramid
 
 

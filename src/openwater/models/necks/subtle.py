@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from openwater.errors import OpenwaterError
+from openwater.models.blocks.attention import MultiScaleAttention
 from openwater.models.blocks.conv import ConvNorm
-from openwater.models.blocks.gates import MultiScaleAttention
 from openwater.models.blocks.resample import NearestUpsample
 from openwater.models.contract import Channels, Pyramid, check_levels
 from openwater.models.family import Family

@@ -1,4 +1,6 @@
-"""Pooling blocks built on three successive max pools: SPPF and its descendants."""
+"""The pooling blocks that end a backbone: SPPF, its descendants, and what MFEF-YOLO compares them with."""
+
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -80,3 +82,60 @@ class DBSPPF(nn.Module):
         t3 = t2 + b3 + self.separable(t2)
         t4 = self.expand(self.separable(t3) * t)
         return self.merge(torch.cat([t4, b4], 1))
+
+
+class RFB(nn.Module):
+    """The receptive field block (Liu et al., 2018)."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        narrow = channels // 8
+        wide = 2 * narrow
+        self.branches = nn.ModuleList(
+            [
+                _rfb_branch(channels, [narrow, wide], dilation=1),
+                _rfb_branch(channels, [narrow, wide], dilation=3),
+                _rfb_branch(channels, [narrow, narrow // 2 * 3, wide], dilation=5),
+            ]
+        )
+        self.merge = ConvNorm(3 * wide, channels, activation=nn.Identity)
+        self.shortcut = ConvNorm(channels, channels, activation=nn.Identity)
+
+    def forward(self, x: Tensor) -> Tensor:
+        merged = self.merge(torch.cat([branch(x) for branch in self.branches], 1))
+        return (0.1 * merged + self.shortcut(x)).relu()
+
+
+def _rfb_branch(channels: int, widths: list[int], dilation: int) -> nn.Sequential:
+    return nn.Sequential(
+        ConvNorm(channels, widths[0], activation=nn.Identity),
+        *(ConvNorm(a, b, 3, activation=nn.ReLU) for a, b in pairwise(widths)),
+        ConvNorm(widths[-1], widths[-1], 3, dilation=dilation, activation=nn.Identity),
+    )
+
+
+class FocalModulation(nn.Module):
+    """Focal modulation (Yang et al., 2022)."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.channels = channels
+        self.split = nn.Conv2d(channels, 2 * channels + 3, 1)
+        self.near = nn.Conv2d(channels, channels, 3, padding=1, groups=channels, bias=False)
+        self.far = nn.Conv2d(channels, channels, 5, padding=2, groups=channels, bias=False)
+        self.modulator = nn.Conv2d(channels, channels, 1)
+        self.project = nn.Conv2d(channels, channels, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        query, z0, g1, g2, g3 = self.split(x).split([self.channels, self.channels, 1, 1, 1], 1)
+        z1 = F.gelu(self.near(z0))
+        z2 = F.gelu(self.far(z1))
+        z3 = F.gelu(z2.mean((2, 3), keepdim=True))
+        return self.project(query * self.modulator(g1 * z1 + g2 * z2 + g3 * z3))
+
+
+class NoPooling(nn.Identity):
+    """For backbones whose authors use no pooling block."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
