@@ -11,6 +11,7 @@ from torch import Tensor
 from openwater.boxes import Detections, sizes
 from openwater.data.images import GREY
 from openwater.models.contract import COARSEST_STRIDE
+from openwater.models.contract import as_input as as_input
 
 
 class Placement(NamedTuple):
@@ -39,11 +40,6 @@ def letterbox(images: Sequence[np.ndarray], size: tuple[int, int]) -> Tensor:
         left, top = (size[0] - width) // 2, (size[1] - height) // 2
         canvas[top : top + height, left : left + width] = image
     return torch.from_numpy(batch)
-
-
-def as_input(images: Tensor) -> Tensor:
-    """(B, H, W, 3) bytes as a model takes them: (B, 3, H, W) in [0, 1], channels-last in memory."""
-    return images.permute(0, 3, 1, 2) / 255
 
 
 def restore(found: Detections, placement: Placement, size: tuple[int, int]) -> Detections:

@@ -41,6 +41,11 @@ class Head(nn.Module, ABC):
         return []
 
 
+def as_input(images: Tensor) -> Tensor:
+    """(B, H, W, 3) bytes as a model takes them: (B, 3, H, W) in [0, 1], channels-last in memory."""
+    return images.permute(0, 3, 1, 2) / 255
+
+
 def check_levels(levels: Sequence[int], in_channels: Channels) -> list[int]:
     """`levels` in ascending order, if the backbone has them all."""
     if not levels or not set(levels) <= set(in_channels):

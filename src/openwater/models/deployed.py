@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from openwater.data.letterbox import as_input
 from openwater.errors import OpenwaterError
+from openwater.models.contract import as_input
 from openwater.models.detector import Detector, channels_last, fuse
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
