@@ -46,7 +46,7 @@ def frames(tmp_path_factory):
 def batches(frames, mosaic=1.0, cached=True, **fields):
     crops = Crops(**fields)
     source = DecodedSamples(frames, crops.stored_side(WORKING), packed=True)
-    samples = cache.cached(source, 1) if cached else source
+    samples = cache.cache_frames(source, 1) if cached else source
     return TrainingBatches(samples, Augmentation(mosaic), SIZE, 100, 0, crops.for_split(frames, WORKING))
 
 
@@ -168,7 +168,7 @@ def test_the_stated_size_of_a_packed_cache_is_near_its_real_one(mini, monkeypatc
     monkeypatch.setenv("OPENWATER_CACHE", str(tmp_path))
     source = DecodedSamples(folder(mini, limit=24).split("train"), 2400, packed=True)
     stated = cache.bytes_to_build(source)
-    assert cache.cached(source, 3 * stated / 1e9).pixels.size == pytest.approx(stated, rel=0.3)
+    assert cache.cache_frames(source, 3 * stated / 1e9).pixels.size == pytest.approx(stated, rel=0.3)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ def test_frames_are_kept_decoded_where_there_is_room_and_crop_the_same(
     monkeypatch.setenv("OPENWATER_CACHE", str(tmp_path))
     monkeypatch.setattr(cache, "usable_memory", lambda: memory)
     plain = batches(frames, cached=False)
-    stored = replace(plain, samples=cache.cached(plain.samples, budget / 1e9))
+    stored = replace(plain, samples=cache.cache_frames(plain.samples, budget / 1e9))
     assert (stored.samples.pixels.size == 6 * 640 * 360 * 3) == is_decoded
     assert cache.bytes_to_build(plain.samples, budget / 1e9) == 0
     for a, b in zip(drawn(stored, 2), drawn(plain, 2), strict=True):

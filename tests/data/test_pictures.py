@@ -229,7 +229,7 @@ def test_training_and_inspect_name_a_jpeg_with_a_hole(file):
     frames = split([frame([], [], size=(643, 517), path=path)])
     assert "damaged" in next(iter(image_problems(frames).values()))
     with pytest.raises(OpenwaterError, match=f"{path.name}: it is damaged"):
-        cache.cached(DecodedSamples(frames, 64), 1)
+        cache.cache_frames(DecodedSamples(frames, 64), 1)
 
 
 def thermal(level, noise, warmer, dtype, side=2):

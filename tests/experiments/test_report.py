@@ -154,7 +154,7 @@ def test_a_close_up_shows_a_tiny_miss_and_its_frame_is_decoded_once(tmp_path):
         ranking, analyses.analyse_runs(findings.runs, tmp_path / ".cache"), 5
     )
     with mock.patch.object(gallery_examples, "read_image", wraps=gallery_examples.read_image) as decode:
-        pixels, problems = gallery_examples.cut_out([gallery, gallery])
+        pixels, problems = gallery_examples.cut_out_windows([gallery, gallery])
     assert (decode.call_count, problems, gallery.alarms) == (1, [], [])
     (miss,) = gallery.misses
     close_up = pixels[miss.window][..., 0]
