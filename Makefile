@@ -3,9 +3,10 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEER := .venv-peer
 # Each test process gets one core: with more, they only wait for each other.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
+# Files start in the order of tests/ci_selection.py, the longest first.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo test test-slow lint bench gpu-check
+.PHONY: setup demo test test-ci test-slow lint bench gpu-check
 
 setup: $(INSTALLED)
 
@@ -21,7 +22,11 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(PYTEST)
 
-# Every sweep, the notebooks, more faults and more exports.
+# The slow tests that CI runs, which tests/ci_selection.py lists.
+test-ci: $(INSTALLED)
+	$(PYTEST) -m ci
+
+# All slow tests: those, and every comparison detector, every part's export and the notebooks.
 test-slow: $(INSTALLED)
 	$(PYTEST) -m slow
 

@@ -5,11 +5,29 @@ from pathlib import Path
 
 import pytest
 import torch
+from ci_selection import SLOW_TESTS_IN_CI, start_order
 from support import settings
 
 from openwater.building import build
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+SLOW_TESTS = pytest.StashKey[list[str]]()
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` deselects
+def pytest_collection_modifyitems(config, items):
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    config.stash[SLOW_TESTS] = [item.nodeid for item in slow]
+    for item in slow:
+        if item.nodeid.startswith(tuple(SLOW_TESTS_IN_CI)):
+            item.add_marker(pytest.mark.ci)
+    items.sort(key=start_order)
+
+
+@pytest.fixture
+def slow_tests(pytestconfig):
+    """The node id of every slow test that was collected, selected or not."""
+    return pytestconfig.stash[SLOW_TESTS]
 
 
 @pytest.fixture(scope="session", autouse=True)

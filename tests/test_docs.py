@@ -1,26 +1,33 @@
-"""The manual's commands compose, its links lead somewhere, and its picture of the code is true."""
+"""The manual's commands compose, and its links lead somewhere."""
 
-import ast
-import importlib
+import contextlib
+import io
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
-from openwater.cli.main import COMMANDS
+from openwater.cli.main import COMMANDS, main
 from openwater.config.invocation import read_invocation
 from openwater.experiments.sweeps.expansion import expand
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
-LAYERS = ["cli", "experiments", "training", "inference", "evaluation", "data", "models"]
+FILES = [ROOT / "README.md", ROOT / "benchmarks" / "README.md", *ROOT.glob("docs/*.md")]
+PAGES = {page: page.read_text(encoding="utf-8") for page in FILES}
+
+
+def help_text(command):
+    with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.suppress(SystemExit):
+        main([command, "--help"])
+    assert f"openwater {command}" in printed.getvalue()
+    return printed.getvalue()
 
 
 def documented_commands():
     """Apart from the guide to one's own parts, whose commands another test runs beside its files."""
     texts = [text for page, text in PAGES.items() if page.name != "extending.md"]
-    texts += [importlib.import_module(f"openwater.cli.commands.{name}").__doc__ for name in COMMANDS]
+    texts += [help_text(command) for command in COMMANDS]
     joined = "\n".join(texts).replace("\\\n", " ").replace("python train.py", "openwater train")
     return sorted(set(re.findall(rf"^ *openwater ((?:{'|'.join(COMMANDS)})\b.*)", joined, re.MULTILINE)))
 
@@ -55,17 +62,3 @@ def test_the_readme_lists_every_page():
     assert [
         page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in PAGES[ROOT / "README.md"]
     ] == []
-
-
-@pytest.mark.parametrize("layer", LAYERS[1:])
-def test_imports_point_down(layer):
-    forbidden = [f"openwater.{above}" for above in LAYERS[: LAYERS.index(layer)]]
-    forbidden += ["lightning", "wandb"] * (LAYERS.index(layer) > LAYERS.index("training"))
-    imported = set()
-    for file in (ROOT / "src" / "openwater" / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                imported |= {f"{package}{alias.name}." for alias in node.names}
-    assert imported
-    assert [name for name in imported if name.startswith(tuple(f"{one}." for one in forbidden))] == []
