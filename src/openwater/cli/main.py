@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -83,7 +84,16 @@ def _run(command: str, options: argparse.Namespace) -> None:
         return
     if COMMANDS[command].runs_a_model:
         openwater.keep_freed_memory()  # the process is ours
-    if command == "train":  # these print their own progress and summary
+    if command == "train" and not find_spec("openwater.api.train"):
+        from openwater.api.hosting import invoked
+        from openwater.experiments.sweeps.expansion import expand
+
+        with invoked(command, options.overrides, options.config_dir, {}) as invocation:
+            request = expand(invocation.configs, invocation.overrides, options.multirun)
+            from openwater.experiments.sweeps.sweep import run_sweep
+
+            run_sweep(request)
+    elif command == "train":  # these print their own progress and summary
         train = openwater.sweep if _is_sweep(options) else openwater.train
         train(*options.overrides, config_dir=options.config_dir)
     else:

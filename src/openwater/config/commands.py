@@ -1,5 +1,6 @@
 """The settings of every command but `train`. Their defaults are in conf/COMMAND.yaml."""
 
+# ruff: noqa: RUF009
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 from pathlib import Path
