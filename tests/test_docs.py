@@ -35,6 +35,9 @@ def documented_commands():
 @pytest.mark.parametrize("line", documented_commands())
 def test_a_documented_command_composes(line):
     command, *words = shlex.split(line, comments=True)
+    if command == "list":  # which has no config
+        assert main([command, *words]) == 0
+        return
     invocation = read_invocation(command, [word for word in words if word != "-m"])
     if command == "train":
         assert expand(invocation.configs, invocation.overrides, "-m" in words).tables
