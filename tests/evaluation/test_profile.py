@@ -3,6 +3,9 @@ from inference import spots
 from support import detector, result
 
 from openwater.cli.main import main
+from openwater.config.commands import ProfileSettings, read_model_settings
+from openwater.config.composing import Configs, resolve_config
+from openwater.config.invocation import read_invocation
 
 
 def profile(output, *overrides):
@@ -50,3 +53,21 @@ def test_mistakes_get_a_message(tmp_path, overrides, message, capsys):
     weights = spots.write_weights(tmp_path / "spots.safetensors")
     assert main(["profile", f"output={tmp_path}", *(word.format(weights=weights) for word in overrides)]) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("experiment", Configs().options("experiment"))
+def test_every_experiment_gives_the_model_that_train_is_given(experiment):
+    invocation = read_invocation("profile", [f"experiment={experiment}"])
+    architecture = read_model_settings(ProfileSettings, invocation).architecture
+    trained = resolve_config(Configs().compose("train", invocation.overrides)[0])
+    assert architecture == {part: trained[part] for part in architecture}
+
+
+@pytest.mark.parametrize("depth", ["true", "1"])
+def test_layers_add_up_to_the_model_and_show_their_shapes(tmp_path, depth, capsys):
+    figures = profile(tmp_path, "model.width=0.125", "image_size=64", "speed=false", f"layers={depth}")
+    layers = figures["layers"]
+    assert sum({layer["name"]: layer["params"] for layer in layers}.values()) == figures["params"]
+    assert layers[0]["output"] == [[1, 8, 32, 32]]
+    assert (layers[0]["type"] == "Conv2d") == (depth == "true")
+    assert "1×8×32×32" in capsys.readouterr().out
