@@ -18,7 +18,7 @@ def build_slowly(frames, log):
         return read(path)
 
     samples.read_image = noted
-    cache.cached(DecodedSamples(frames, 100), 1)
+    cache.cache_frames(DecodedSamples(frames, 100), 1)
 
 
 def builders(count, frames, log):

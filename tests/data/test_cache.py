@@ -45,7 +45,7 @@ def assert_same(a, b):
 @pytest.mark.parametrize("edit", [None, PasteCopies((3, 0, 0))])
 def test_the_cache_holds_what_decoding_gives(frames, edit):
     source = DecodedSamples(frames, 100, edit)
-    stored = cache.cached(source, 1)
+    stored = cache.cache_frames(source, 1)
     assert isinstance(stored, cache.CachedSamples)
     assert_same(stored, source)
     assert stored[2].labels[:2].tolist() == [0, IGNORE]
@@ -69,58 +69,58 @@ def test_a_killed_build_holds_up_nobody(frames, tmp_path):
     process.join()
     assert cache.entries() == []
     source = DecodedSamples(frames, 100)
-    assert_same(cache.cached(source, 1), source)
+    assert_same(cache.cache_frames(source, 1), source)
 
 
 def test_the_size_is_stated_before_any_frame_is_decoded(frames, monkeypatch):
     events, read = [], samples.read_image
     monkeypatch.setattr(samples, "read_image", lambda path: events.append("decoded") or read(path))
     monkeypatch.setattr(cache.log, "info", events.append)
-    stored = cache.cached(DecodedSamples(frames, 2000), 1)
+    stored = cache.cache_frames(DecodedSamples(frames, 2000), 1)
     assert f" {stored.pixels.size / 1e6:.1f} MB" in events[0]
 
 
 def test_changed_labels_are_noticed(frames):
-    cache.cached(DecodedSamples(frames, 100), 1)
+    cache.cache_frames(DecodedSamples(frames, 100), 1)
     frames.frames[1].boxes[0, 2] = 30
-    assert cache.cached(DecodedSamples(frames, 100), 1)[1].boxes[0, 2] == pytest.approx(30 * 56 / 90)
+    assert cache.cache_frames(DecodedSamples(frames, 100), 1)[1].boxes[0, 2] == pytest.approx(30 * 56 / 90)
 
 
 def test_a_changed_file_is_noticed(frames):
     source = DecodedSamples(frames, 100)
-    cache.cached(source, 1)
+    cache.cache_frames(source, 1)
     cv2.imwrite(frames.frames[0].path, np.full((120, 200, 3), 7, np.uint8))
-    assert (cache.cached(source, 1)[0].image == 7).all()
+    assert (cache.cache_frames(source, 1)[0].image == 7).all()
 
 
 def test_what_a_killed_build_left_is_replaced(frames):
     source = DecodedSamples(frames, 100)
-    table = cache.cached(source, 1).table
+    table = cache.cache_frames(source, 1).table
     table.unlink()
     table.with_suffix(".pixels").write_bytes(b"half")
     (table.parent / f".{'0' * 20}.pixels.1.partial").write_bytes(b"half")
-    assert_same(cache.cached(source, 1), source)
+    assert_same(cache.cache_frames(source, 1), source)
     assert not list(table.parent.glob("*.partial"))
 
 
 def test_the_budget_evicts_only_idle_entries(frames):
     first, second = DecodedSamples(frames, 100), DecodedSamples(frames, 96)
     budget = 1.5 * cache.bytes_to_build(first) / 1e9
-    table = cache.cached(first, budget).table
-    assert cache.cached(second, budget) is second
+    table = cache.cache_frames(first, budget).table
+    assert cache.cache_frames(second, budget) is second
     os.utime(table, (0, 0))
-    assert [cache.cached(second, budget).table] == [entry.table for entry in cache.entries()]
+    assert [cache.cache_frames(second, budget).table] == [entry.table for entry in cache.entries()]
 
 
 def test_a_damaged_image_is_named_and_leaves_no_entry(frames):
     frames.frames[1].path.write_bytes(b"not an image")
     with pytest.raises(OpenwaterError, match=r"1\.png"):
-        cache.cached(DecodedSamples(frames, 100), 1)
+        cache.cache_frames(DecodedSamples(frames, 100), 1)
     assert cache.entries() == []
 
 
 def test_the_command_lists_and_clears(frames, capsys):
-    cache.cached(DecodedSamples(frames, 100), 1)
+    cache.cache_frames(DecodedSamples(frames, 100), 1)
     assert main(["cache"]) == 0
     assert "3 val frames at 100 px, from" in capsys.readouterr().out
     assert len(cache.entries()) == 1

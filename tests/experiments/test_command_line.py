@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 from support import TINY, train
 
 from openwater.cli.main import COMMANDS, main
@@ -61,7 +62,8 @@ def test_a_path_arrives_as_typed(path):
     invocation = read_invocation("train", [f"data.root={path}", f"output={path}"])
     (table,) = expand(invocation.configs, invocation.overrides, multirun=True).tables
     ((job,),) = table.configs.values()
-    assert job.settings["data"]["root"] == job.settings["output"] == path
+    assert job.settings.data["root"] == path
+    assert job.settings.output == Path(path)
 
 
 def test_the_multirun_flag_may_stand_between_overrides(tmp_path, capsys):
@@ -77,6 +79,27 @@ def test_the_multirun_flag_may_stand_between_overrides(tmp_path, capsys):
 def test_a_swapped_part_takes_nothing_from_the_one_it_replaces():
     config, _ = Configs().compose("train", ["experiment=mfef_full", "neck=csfcn"])
     assert set(config.neck) == {"_target_", "levels", "family"}
+
+
+@pytest.mark.parametrize(
+    ("line", "jobs"),
+    [
+        ("train", None),
+        ("profile experiment=mfef_full", None),
+        ("train -m neck=pan,csfcn seed=0,1", 4),
+        (
+            "train sweep=mfef_table3",
+            len(Configs().find("sweep", "mfef_table3").read_bytes().split(b"- label")) - 1,
+        ),
+    ],
+)
+def test_cfg_shows_each_jobs_resolved_settings(line, jobs, capsys):
+    assert main([*line.split(), "--cfg"]) == 0
+    shown = capsys.readouterr().out
+    assert "${" not in shown
+    configs = list(yaml.safe_load(shown).values()) if jobs else [yaml.safe_load(shown)]
+    assert len(configs) == (jobs or 1)
+    assert all(config["neck"]["levels"] == config["model"]["levels"] for config in configs)
 
 
 def test_help_imports_nothing_slow():

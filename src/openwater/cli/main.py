@@ -3,9 +3,8 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import openwater
 from openwater.cli.command_help import COMMANDS
@@ -73,46 +72,26 @@ def _parse(command: str, arguments: Sequence[str]) -> argparse.Namespace:
 
 def _run(command: str, options: argparse.Namespace) -> None:
     from openwater.cli import printing  # only now, so that --help is instant
+    from openwater.config.invocation import read_invocation
     from openwater.console import show_messages
 
     show_messages()
     if command == "list":
         printing.print_choices(openwater.list_choices(options.group, config_dir=options.config_dir))
         return
-    if options.cfg:
-        printing.print_config(_resolved_config(command, options))
-        return
-    if COMMANDS[command].runs_a_model:
-        openwater.keep_freed_memory()  # the process is ours
-    if command == "train" and not find_spec("openwater.api.train"):
-        from openwater.api.hosting import invoked
-        from openwater.experiments.sweeps.expansion import expand
+    invocation = read_invocation(command, options.overrides, options.config_dir)
+    is_sweep = command == "train" and (options.multirun or invocation.names_a_sweep)
+    if options.cfg and command == "train":
+        from openwater.api.train import job_configs
 
-        with invoked(command, options.overrides, options.config_dir, {}) as invocation:
-            request = expand(invocation.configs, invocation.overrides, options.multirun)
-            from openwater.experiments.sweeps.sweep import run_sweep
-
-            run_sweep(request)
-    elif command == "train":  # these print their own progress and summary
-        train = openwater.sweep if _is_sweep(options) else openwater.train
-        train(*options.overrides, config_dir=options.config_dir)
+        by_label = job_configs(*options.overrides, config_dir=options.config_dir, multirun=is_sweep)
+        printing.print_config(by_label if is_sweep else next(iter(by_label.values())))
+    elif options.cfg:
+        printing.print_config(invocation.config())
     else:
-        result = getattr(openwater, command)(*options.overrides, config_dir=options.config_dir)
-        printing.PRINTERS[command](result)
-
-
-def _is_sweep(options: argparse.Namespace) -> bool:
-    return options.multirun or any(word.lstrip("+").startswith("sweep=") for word in options.overrides)
-
-
-def _resolved_config(command: str, options: argparse.Namespace) -> dict[str, Any]:
-    """For a sweep, each job's under its label."""
-    if command != "train":
-        from openwater.config.invocation import read_invocation
-
-        return read_invocation(command, options.overrides, options.config_dir).config()
-
-    from openwater.api.train import job_configs
-
-    configs = job_configs(*options.overrides, config_dir=options.config_dir)
-    return configs if _is_sweep(options) or len(configs) > 1 else next(iter(configs.values()))
+        if COMMANDS[command].runs_a_model:
+            openwater.keep_freed_memory()  # the process is ours
+        function = openwater.sweep if is_sweep else getattr(openwater, command)
+        result = function(*options.overrides, config_dir=options.config_dir)
+        if print_result := printing.PRINTERS.get(command):
+            print_result(result)

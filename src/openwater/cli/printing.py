@@ -164,13 +164,13 @@ def print_cache(cache: CacheContents) -> None:
     log.info(f"{cache.size / 1e9:7.2f} GB {'cleared from' if cache.cleared else 'in'} {cache.path}")
 
 
+# `train` and `predict` give their own totals, which a run or a search that fails must show too.
 PRINTERS: dict[str, Callable[[Any], None]] = {
     "evaluate": print_evaluation,
     "profile": print_profile,
     "report": print_report,
     "inspect": print_inspection,
     "convert": print_conversion,
-    "predict": lambda _: None,  # a search gives its own totals, as it must when it is stopped too
     "export": print_export,
     "cache": print_cache,
 }

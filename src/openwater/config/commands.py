@@ -1,6 +1,5 @@
 """The settings of every command but `train`. Their defaults are in conf/COMMAND.yaml."""
 
-# ruff: noqa: RUF009
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 from pathlib import Path

@@ -189,7 +189,8 @@ def _make_room(needed: int, budget: float) -> bool:
 def _build(source: DecodedSamples, table: Path, budget: float) -> bool:
     _remove_leftovers()
     size = _size(source)
-    what = f"{len(source)} {source.split.name} frames at {'up to ' * source.packed}{source.long_side} px"
+    side = f"up to {source.long_side}" if source.packed else source.long_side
+    what = f"{len(source)} {source.split.name} frames at {side} px"
     if not _make_room(size, budget):
         log.warning(
             f"The {decimal(size)} of {what} do not fit in the cache, so they are decoded at each use, "
@@ -197,7 +198,8 @@ def _build(source: DecodedSamples, table: Path, budget: float) -> bool:
         )
         return False
 
-    log.info(f"Decoding {what} into the cache: {'about ' * source.packed}{decimal(size)} in {_folder()}")
+    room = f"about {decimal(size)}" if source.packed else decimal(size)
+    log.info(f"Decoding {what} into the cache: {room} in {_folder()}")
     shapes, boxes, labels, chunk_bytes = [], [], [], []
     with (
         atomic_writer(table.with_suffix(".pixels")) as file,

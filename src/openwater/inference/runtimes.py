@@ -76,7 +76,9 @@ class TorchRuntime(Runtime):
         self.detector, self.card, self.device = detector, card, device
         self.network = Network(detector, precision).to(device)
         self.head = self.network.detector.head
-        self.description = f"{device_name(device)}, {precision}" + ", CUDA graph" * cuda_graph
+        self.description = f"{device_name(device)}, {precision}"
+        if cuda_graph:
+            self.description += ", CUDA graph"
         self._captured = lru_cache(SHAPES_KEPT)(self._capture) if cuda_graph else None
 
     @torch.inference_mode()
