@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from inference import spots
 from safetensors.torch import load_file
-from support import detector, disturbed, job, random_batch, settings, split, trained
+from support import detector, job, random_batch, settings, split, trained
 from support import frame as labelled_frame
 
 import openwater
@@ -21,17 +22,19 @@ from openwater.boxes import Detections
 from openwater.building import build
 from openwater.config.composing import Configs
 from openwater.data.batches import TrainingBatches
-from openwater.datasets import synthetic
 from openwater.evaluation.metrics import score
 from openwater.experiments.runs.results_version import RESULTS_VERSION
+from openwater.inference.weights import without_downloads
+from openwater.models.build import PARTS, build_detector
+from openwater.training.speed.rehearsal import condition_weights
 from openwater.training.step import Step
 
 FILE = Path(__file__).with_suffix(".json")
-STORED_RUN = Path(__file__).parent / "stored" / "format1" / "finished"
-TOLERANCE = 2e-3  # CPUs and library versions round differently
+TOLERANCE = 1e-3  # CPUs and library versions round differently
+PIXEL_TOLERANCE = 1e-2  # OpenCV's colours depend on the CPU's instructions
 
 
-def samples(*overrides):
+def samples(aspect, *overrides):
     """Decoding, resizing, pasting, cropping and augmentation."""
     made = job("data.object_scale=6", "epochs=20", *overrides)
     cropper = made.cropper(made.dataset.split("train"))
@@ -40,24 +43,25 @@ def samples(*overrides):
     for epoch in (0, 1, 19):
         images, (boxes, labels, _) = data[epoch, [0, 1, 2, 3, 4]]
         pixels = images.double()
-        numbers += [*pixels.mean((0, 1, 2)), pixels[:, :48].mean(), pixels.std(), boxes.sum(), labels.sum()]
+        if aspect == "pixels":
+            numbers += [*pixels.mean((0, 1, 2)), pixels[:, :48].mean(), pixels.diff(dim=1).abs().mean()]
+        else:
+            numbers += [*boxes.sum((0, 1)), labels.sum()]
     return numbers
 
 
 def model(*overrides):
     """Initial weights, the network, assignment, losses and decoding."""
     torch.manual_seed(0)
-    network = detector(*overrides)
+    network = build_detector(without_downloads({part: settings(*overrides)[part] for part in PARTS}), 5)
     numbers = [sum(parameter.detach().double().abs().sum() for parameter in network.parameters())]
-    network = disturbed(network)  # in eval mode, since batch statistics would amplify rounding
-    batch, step = random_batch(size=128), Step(network, "fp32")
+    condition_weights(network)  # or rounding would be amplified
+    batch, step = random_batch(size=128), Step(network.train(), "fp32")
     with torch.no_grad():
-        boxes, scores = network.head.decode(step.outputs(batch.images))
-        network.head.train()
-        for layer in network.head.modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
-                layer.eval()
-        return [*numbers, boxes.abs().mean(), scores.mean(), *step.losses(batch).values()]
+        outputs = step.outputs(batch.images)
+        losses = network.head.loss(outputs, batch.targets)
+        boxes, scores = network.head.eval().decode(outputs)
+    return [*numbers, *losses.values(), boxes.std(), scores.std(), scores.max(), *scores[0, :3].amax(1)]
 
 
 def schedule(name):
@@ -72,11 +76,13 @@ def schedule(name):
     return numbers
 
 
-def detections(**views):
-    """Letterboxing, views, suppression and merging."""
-    predictor = openwater.load(STORED_RUN, threshold=0.001, device="cpu", precision="fp32", **views)
-    found = predictor(synthetic(object_scale=8, limit=5).split("val").frames[0].path)
-    return [*found.scores[:3], *found.boxes[0]]
+def detections(**options):
+    """Letterboxing, views, suppression and merging, with a toy detector of coloured boxes."""
+    with tempfile.TemporaryDirectory() as folder:
+        weights = spots.write_weights(Path(folder) / "model.safetensors")
+        predictor = openwater.load(weights, trust=[spots.__name__], threshold=0.1, device="cpu", **options)
+    found = predictor(spots.scene((701, 399), swimmer=(41, 63, 58, 77), boat=(230, 101, 431, 207)))
+    return [*found.scores, *found.boxes.flatten()]
 
 
 def metrics():
@@ -91,14 +97,18 @@ def metrics():
         moved = torch.tensor(boxes + random.normal(0, 4, (20, 4))).float()
         found.append(Detections(moved, torch.tensor(random.random(20)).float(), torch.tensor(labels)))
     scored = score(split(frames), found, 100)
-    return [*(scored[name] for name in ("AP", "AP50", "APs", "APl", "AR10")), *scored["paper"].values()]
+    return [
+        *(scored[name] for name in ("AP", "AP50", "APs", "APl", "AR10")),
+        scored["paper"]["mAP50_95"],
+        scored["paper"]["R"],
+    ]
 
 
 def whole_run(*overrides):
     """Accumulation, clipping, the optimiser and the EMA, at a rate so low that rounding does not snowball."""
     gentle = "recipe.lr=1e-5", "recipe.ema_ramp=3", "recipe.min_warmup_batches=2", "recipe.warmup_epochs=0"
     with tempfile.TemporaryDirectory() as output:
-        folder = trained(output, "data.object_scale=12", "epochs=2", *gentle, *overrides)
+        folder = trained(output, "data.object_scale=12", "epochs=2", "augmentation=none", *gentle, *overrides)
         history, weights = pd.read_csv(folder / "history.csv"), load_file(folder / "last.safetensors")
         steps = torch.load(folder / "last.ckpt")["global_step"]
         statistics = sum(value.sum() for name, value in weights.items() if "running_var" in name)
@@ -111,11 +121,9 @@ def initial_bias():
 
 
 def cases():
-    options = Configs().options
-    found = {
-        f"augmentation={name}": partial(samples, f"augmentation={name}") for name in options("augmentation")
-    }
-    found["crops"] = partial(samples, "working_size=320")
+    options, found = Configs().options, {}
+    for choice in [*(f"augmentation={name}" for name in options("augmentation")), "working_size=320"]:
+        found |= {f"{choice}: {aspect}": partial(samples, aspect, choice) for aspect in ("boxes", "pixels")}
     found |= {f"recipe={name}": partial(schedule, name) for name in options("recipe")}
     for group in ("experiment", "assigner", "box_loss"):
         found |= {f"{group}={name}": partial(model, f"{group}={name}") for name in options(group)}
@@ -133,14 +141,15 @@ def numbers_of(case):
     return [float(f"{float(number):.7g}") for number in case()]
 
 
-def agree(stored, now):
-    return len(stored) == len(now) and np.allclose(now, stored, rtol=TOLERANCE, atol=1e-9)
+def agree(name, stored, now):
+    tolerance = PIXEL_TOLERANCE if name.endswith("pixels") else TOLERANCE
+    return len(stored) == len(now) and np.allclose(now, stored, rtol=tolerance, atol=1e-9)
 
 
 if __name__ == "__main__":
     stored = json.loads(FILE.read_bytes()) if FILE.exists() else {"version": 0, "outputs": {}}
     outputs = {name: numbers_of(case) for name, case in cases().items()}
-    kept = {name: old for name, old in stored["outputs"].items() if agree(old, outputs.get(name, []))}
+    kept = {name: old for name, old in stored["outputs"].items() if agree(name, old, outputs.get(name, []))}
     if (moved := stored["outputs"].keys() & outputs.keys() - kept.keys()) and stored[
         "version"
     ] == RESULTS_VERSION:

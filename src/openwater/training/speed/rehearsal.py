@@ -83,14 +83,14 @@ def start_step(detector: Detector, script: Script, plan: StepPlan, device: torch
     model = copy.deepcopy(detector)
     if script.freeze_backbone:
         model.backbone.requires_grad_(False)
-    _condition(model)
+    condition_weights(model)
     step = WindowStep(channels_last(model.to(device)), plan)
     step.begin_epoch(0, script.epochs, script.freeze_backbone)
     return step
 
 
 @torch.no_grad()
-def _condition(model: Detector) -> None:
+def condition_weights(model: Detector) -> None:
     """Weights at which gradients can be compared. At its first ones, bf16 alone changes them by 100%.
 
     Norms that keep the activations nearly linear do not amplify rounding. With scores well above their prior,
