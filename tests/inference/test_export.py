@@ -18,7 +18,6 @@ from torch.nn.functional import interpolate
 import openwater
 from openwater.config.composing import Configs
 from openwater.data.framing import Framing
-from openwater.data.letterbox import as_input
 from openwater.data.views import Views
 from openwater.errors import OpenwaterError
 from openwater.inference.export import openvino_export
@@ -26,6 +25,7 @@ from openwater.inference.export.verification import verify
 from openwater.inference.runtimes import open_runtime
 from openwater.inference.weights import ModelCard, save_weights
 from openwater.models.build import PARTS
+from openwater.models.contract import as_input
 from openwater.models.necks.csfcn import TOKEN_ROWS, pool_as_product, pool_to_rows
 
 onnx = pytest.importorskip("onnx")

@@ -15,12 +15,12 @@ from openwater.building import build
 from openwater.cli.main import main
 from openwater.data.batches import collate
 from openwater.data.images import read_image
-from openwater.data.letterbox import as_input
 from openwater.data.samples import Sample
 from openwater.evaluation.coco import coco_metrics
 from openwater.inference.runtimes import open_runtime
 from openwater.inference.weights import ModelCard, save_weights
 from openwater.models.build import PARTS
+from openwater.models.contract import as_input
 from openwater.models.deployed import Network
 from openwater.models.detector import begin_epoch, fuse
 from openwater.training.module import DetectionModule

@@ -11,7 +11,6 @@ from torch import Tensor
 from openwater.boxes import Detections, sizes
 from openwater.data.images import GREY
 from openwater.models.contract import COARSEST_STRIDE
-from openwater.models.contract import as_input as as_input
 
 
 class Placement(NamedTuple):

@@ -10,14 +10,14 @@ from openwater.boxes import Detections
 from openwater.data.batches import EvaluationBatch, EvaluationBatches
 from openwater.data.framing import Framing
 from openwater.data.index import Split
-from openwater.data.letterbox import as_input, restore
+from openwater.data.letterbox import restore
 from openwater.data.samples import Samples
 from openwater.data.views import Inputs
 from openwater.evaluation.metrics import MIN_SCORE, detections_to_keep
 from openwater.inference.merging import Seen, merge_views
 from openwater.inference.prefetch import prefetch_map
 from openwater.inference.weights import ModelCard
-from openwater.models.contract import Head
+from openwater.models.contract import Head, as_input
 from openwater.models.deployed import Network
 from openwater.models.detector import Detector
 

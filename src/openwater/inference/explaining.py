@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from openwater.data.images import fit
-from openwater.data.letterbox import as_input, letterbox, padded_size
+from openwater.data.letterbox import letterbox, padded_size
 from openwater.errors import OpenwaterError, suggest
 from openwater.evaluation import heatmaps
 from openwater.evaluation.part_hooks import part_paths
 from openwater.inference.predictor import Image, Predictor
 from openwater.inference.runtimes import TorchRuntime
+from openwater.models.contract import as_input
 
 PANEL_INCHES = 4.5
 

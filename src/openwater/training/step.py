@@ -8,8 +8,8 @@ from torch.nn import functional as F
 
 from openwater.boxes import Targets
 from openwater.data.batches import Batch
-from openwater.data.letterbox import as_input
 from openwater.data.samples import IGNORE
+from openwater.models.contract import as_input
 from openwater.models.detector import Detector
 from openwater.training.cpu_bf16 import fp32_forwards
 from openwater.training.temporary_changes import replacing_forward
