@@ -59,8 +59,8 @@ def test_clearing_and_eviction_remove_what_we_wrote_and_nothing_else(tmp_path, m
     np.save(tmp_path / f"thumbnails/{'a' * 16}.npy", np.zeros((3, 1024), np.float16))  # as 0.1.0 wrote them
     first, second = DecodedSamples(split, 100), DecodedSamples(split, 96)
     budget = 1.5 * cache.bytes_to_build(first) / 1e9
-    os.utime(evicted := cache.cached(first, budget).table, (1, 1))
-    cache.cached(second, budget)
+    os.utime(evicted := cache.cache_frames(first, budget).table, (1, 1))
+    cache.cache_frames(second, budget)
     assert not evicted.exists()
 
     assert main(["cache", "clear=true"]) == 0
