@@ -43,12 +43,15 @@ class RecordingClient(NotebookClient):
     def process_message(self, msg, cell, cell_index):
         if msg["msg_type"] in ("display_data", "update_display_data"):
             self.displayed += msg["content"]["data"].get("text/plain", "") + "\n"
+        elif msg["msg_type"] == "stream":  # from the processes of a sweep
+            self.displayed += msg["content"]["text"]
         return super().process_message(msg, cell, cell_index)
 
 
 @pytest.mark.slow
 @every_notebook
-def test_it_runs_in_an_empty_folder_with_a_progress_bar_and_no_warning(path, tmp_path):
+def test_it_runs_in_an_empty_folder_with_a_progress_bar_and_no_warning(path, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")  # with it, the kernel would not show what child processes print
     client = RecordingClient(nbformat.read(path, as_version=4), resources={"metadata": {"path": tmp_path}})
     outputs = [output for cell in code_cells(client.execute()) for output in cell.outputs]
     assert any(output.output_type in ("display_data", "execute_result") for output in outputs)
