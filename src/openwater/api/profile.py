@@ -1,5 +1,6 @@
 """The `profile` command."""
 
+import json
 import logging
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,9 @@ def _write_profile(settings: ProfileSettings) -> Path:
             settings.precision,
             settings.cuda_graph,
         )
-    request = digest(["profile", identity, runtime.card.to_json(), runtime.description])
+    card = json.loads(runtime.card.to_json())
+    del card["frame_side"]  # it changes no figure here, and the requests of 0.1.0 are without it
+    request = digest(["profile", identity, json.dumps(card), runtime.description])
     folder = output_folder(settings.output, OUTPUTS / "profile", name, request)
     check_free(folder, [], request)
 
