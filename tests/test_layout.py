@@ -29,6 +29,7 @@ LAYERS = [
     "overlapping",
     "boxes",
     # These know nothing of detection.
+    "own_code",
     "building",
     "outputs",
     "hardware",

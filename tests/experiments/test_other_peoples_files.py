@@ -22,9 +22,9 @@ from openwater.data.indexing import similarity
 from openwater.data.samples import DecodedSamples
 from openwater.errors import OpenwaterError, holds_password
 from openwater.experiments.report.page import Page
-from openwater.experiments.runs.own_code import users_files
 from openwater.experiments.sweeps.tables import load_tables
 from openwater.files import cache_folder, write_file
+from openwater.own_code import users_sources
 from openwater.own_modules import own_modules_in
 
 ROOT = Path(__file__).parents[2]
@@ -133,7 +133,7 @@ def own_folder(tmp_path):
 def test_only_named_modules_and_their_imports_are_found(own_folder):
     path, environment = list(sys.path), dict(os.environ)
     with own_modules_in([own_folder]):
-        assert set(users_files({"_target_": "my_part.late"})) == {"my_part", "my_helper", "my_late"}
+        assert set(users_sources({"_target_": "my_part.late"})) == {"my_part", "my_helper", "my_late"}
         assert locate("my_package.inner.VALUE") == 8
         assert locate("yaml.safe_load")
         with pytest.raises(ModuleNotFoundError):

@@ -17,6 +17,7 @@ from openwater.errors import OpenwaterError
 from openwater.extras import require
 from openwater.hardware import PRECISIONS, choose_device, device_name
 from openwater.inference.export_card import INPUT, OUTPUTS, ExportCard
+from openwater.inference.stored_code import code_as_trained
 from openwater.inference.weights import (
     BEST_WEIGHTS,
     METADATA_KEY,
@@ -105,9 +106,11 @@ class TorchRuntime(Runtime):
 
 
 class ExportedRuntime(Runtime):
-    def __init__(self, export: ExportCard, engine: str, trust: Collection[str]) -> None:
+    def __init__(self, export: ExportCard, path: Path, engine: str, trust: Collection[str]) -> None:
         self.export, self.card, self.input_size = export, export.model, export.input_size
-        make_head = build(check_trusted_targets(self.card.architecture["head"], trust), _partial_=True)
+        head = check_trusted_targets(self.card.architecture["head"], trust)
+        with code_as_trained(head, self.card.own_code, path, trust):
+            make_head = build(head, _partial_=True)
         self.head = make_head(
             in_channels=export.head_channels, num_classes=len(self.card.classes), class_width=None
         )
@@ -125,7 +128,7 @@ class OnnxRuntime(ExportedRuntime):
         self.path, self.graph, self.provider = path, path.read_bytes(), provider
         self._session = cache(self._open)
         metadata = self._session(torch.get_num_threads()).get_modelmeta().custom_metadata_map
-        super().__init__(ExportCard.from_metadata(metadata, path), "ONNX Runtime", trust)
+        super().__init__(ExportCard.from_metadata(metadata, path), path, "ONNX Runtime", trust)
 
     def __call__(self, images: Tensor) -> Outputs:
         boxes, scores = self._session(torch.get_num_threads()).run(OUTPUTS, {INPUT: images.cpu().numpy()})
@@ -166,7 +169,7 @@ class OpenVinoRuntime(ExportedRuntime):
         stored = (
             self.model.get_rt_info([METADATA_KEY]).value if self.model.has_rt_info([METADATA_KEY]) else {}
         )
-        super().__init__(ExportCard.from_metadata(stored, path), "OpenVINO", trust)
+        super().__init__(ExportCard.from_metadata(stored, path), path, "OpenVINO", trust)
         self.threads, self._compiled = torch.get_num_threads(), lru_cache(SHAPES_KEPT)(self._compile)
         self._request = lru_cache(SHAPES_KEPT * self.threads)(  # one for each calling thread
             lambda shape, callers, _: self._compiled(shape, callers).create_infer_request()

@@ -16,6 +16,7 @@ from openwater.data.framing import ASSUMED_FRAME_SIDE
 from openwater.data.views import Views
 from openwater.errors import OpenwaterError, check_format
 from openwater.files import write_file
+from openwater.inference.stored_code import code_as_trained
 from openwater.models.build import Architecture, build_detector
 from openwater.models.detector import Detector
 
@@ -34,9 +35,13 @@ class ModelCard:
     recall_thresholds: dict[str, list[float]] | None = None  # the same for a recall of 1%, 2% and so on
     views: Views = field(default_factory=Views)
     frame_side: int = ASSUMED_FRAME_SIDE  # the long side of the frames that training shrank to `image_size`
+    own_code: dict[str, str] = field(default_factory=dict)  # a digest of each of the user's modules
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)})
+        stored = {"format": FORMAT, **asdict(self)}
+        if not self.own_code:
+            del stored["own_code"]
+        return json.dumps(stored)
 
     @classmethod
     def from_json(cls, text: str, source: Path) -> "ModelCard":
@@ -74,7 +79,9 @@ def read_card(path: Path) -> ModelCard:
 def load_weights(path: Path, trust: Collection[str] = ()) -> tuple[Detector, ModelCard]:
     """Builds only our own parts and those of the modules in `trust`. Nothing is downloaded."""
     card = read_card(path)
-    detector = build_detector(check_trusted_targets(card.architecture, trust), len(card.classes))
+    architecture = check_trusted_targets(card.architecture, trust)
+    with code_as_trained(architecture, card.own_code, weights_file(path), trust):
+        detector = build_detector(architecture, len(card.classes))
     try:
         detector.load_state_dict(load_file(weights_file(path)))
     except RuntimeError as error:

@@ -1,5 +1,6 @@
 """A run's folder, which is its record. Only `result.json` says that a run finished."""
 
+import logging
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +13,16 @@ from openwater.errors import OpenwaterError
 from openwater.experiments.runs.job import Job
 from openwater.experiments.runs.results_version import RESULTS_VERSION, changes_since
 from openwater.files import PARTIAL_SUFFIX, write_file, write_json
+from openwater.inference.stored_code import STORED_PARTS
+from openwater.inference.weights import BEST_WEIGHTS
 from openwater.outputs import FORMAT, RECORD, RESULT, read_record, read_result
 from openwater.training.checkpoints import CHECKPOINT
 from openwater.training.history import history_file
 
+log = logging.getLogger(__name__)
+
 SUPERSEDED = ".superseded"
+UNCOMPRESSED = (".bmp", ".tif", ".tiff")
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,12 @@ class RunFolder:
 
     @property
     def is_finished(self) -> bool:
-        return bool(self.result["status"] == "finished")
+        return self.result["status"] == "finished" and not self.has_lost_weights
+
+    @property
+    def has_lost_weights(self) -> bool:
+        """They are written again from the checkpoint, or else the run is trained again."""
+        return self.result["status"] == "finished" and not (self.path / BEST_WEIGHTS).exists()
 
     @property
     def has_progress(self) -> bool:
@@ -52,6 +63,8 @@ class RunFolder:
 
     def begin(self, job: Job) -> None:
         """Only under the job's lock."""
+        if self.has_lost_weights and not self.has_progress:
+            log.info(f"The results of the earlier {job.name} are kept in {self.set_aside()}")
         for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()
         (self.path / RESULT).unlink(missing_ok=True)
@@ -64,12 +77,13 @@ class RunFolder:
                 "id": job.id,
                 "settings_id": job.settings_id,
                 "precision_is_auto": job.config.settings.trainer.precision == "auto",
+                "pixels": job.pixels,
                 "wandb_id": wandb_id,
                 "results_version": RESULTS_VERSION,
             }
             write_json(self.path / RECORD, record)
-            for module, file in job.users_files.items():
-                write_file(self.path / "parts" / f"{module}.py", file.read_bytes())
+            for module, source in job.users_sources.items():
+                write_file(self.path / STORED_PARTS / f"{module}.py", source)
         write_file(
             self.path / "config.yaml",
             yaml.safe_dump(job.settings.as_config(), sort_keys=False, allow_unicode=True),
@@ -86,10 +100,22 @@ class RunFolder:
         """What has changed in openwater, in ways that matter to this run, since it began."""
         if not self.has_progress:
             return []
-        return changes_since(self.record.get("accepted_version", self.record.get("results_version", 1)), job)
+        changes = changes_since(
+            self.record.get("accepted_version", self.record.get("results_version", 1)), job
+        )
+        if "pixels" not in self.record and self._may_have_other_pixels(job):
+            changes.append("it now notices edited pictures, and some were saved after the run began")
+        return changes
 
-    def accept_code(self) -> None:
-        write_json(self.path / RECORD, self.record | {"accepted_version": RESULTS_VERSION})
+    def _may_have_other_pixels(self, job: Job) -> bool:
+        """0.1.0 kept only the files' sizes, which an edit leaves as they are if nothing is compressed."""
+        began = (self.path / RECORD).stat().st_mtime
+        paths = (frame.path for name in ("train", "val") for frame in job.dataset.split(name).frames)
+        return any(path.suffix.lower() in UNCOMPRESSED and path.stat().st_mtime > began for path in paths)
+
+    def accept_code(self, job: Job) -> None:
+        accepted = {"accepted_version": RESULTS_VERSION, "settings_id": job.settings_id, "pixels": job.pixels}
+        write_json(self.path / RECORD, self.record | accepted)
 
     def set_aside(self) -> Path:
         target = self.path.parent / SUPERSEDED / f"{self.path.name}-{secrets.token_hex(3)}"

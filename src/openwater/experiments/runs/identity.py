@@ -3,6 +3,8 @@
 import hashlib
 import inspect
 import json
+import zlib
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,10 +15,13 @@ from openwater.config.train import TrainSettings
 from openwater.data.index import Split
 from openwater.data.views import Views
 from openwater.errors import OpenwaterError
+from openwater.files import cache_folder, write_file
+from openwater.inference.prefetch import prefetch_map
 from openwater.outputs import RECORD, RESULT, read_record, read_result
 
 # Of the Trainer's undeclared keys, those that change only how fast or how visibly a job runs.
 WATCHING_KEYS = {"profiler", "benchmark", "detect_anomaly"}
+PRECISIONS = ("fp32", "bf16", "fp16")
 TRAINER_DEFAULTS = {"check_val_every_n_epoch": 1}
 
 
@@ -25,8 +30,45 @@ def digest(value: Any) -> str:
 
 
 def split_identity(split: Split) -> str:
-    """Its labels, and the sizes of its files: enough to notice other pixels, without reading them all."""
+    """Its labels, and the sizes of its files."""
     return digest([split.fingerprint(), [frame.path.stat().st_size for frame in split.frames]])
+
+
+def pixels_digest(splits: Sequence[Split]) -> str:
+    """Of every file's bytes, which are read again only when a file has been touched."""
+    paths = [frame.path for split in splits for frame in split.frames]
+    stamps = [
+        (str(path.absolute()), (stat := path.stat()).st_size, stat.st_ctime_ns, stat.st_mtime_ns)
+        for path in paths
+    ]
+    kept = cache_folder("digests") / digest(stamps)
+    if kept.exists():
+        return kept.read_text()
+    pixels = digest(list(prefetch_map(lambda path: zlib.crc32(path.read_bytes()), paths)))
+    write_file(kept, pixels)
+    return pixels
+
+
+def settings_identities(settings: TrainSettings, inputs: dict[str, Any], pixels: str) -> dict[str, str]:
+    """One for each precision. Pictures count by their size, and by their bytes where that tells runs apart.
+
+    So ids are those that 0.1.0 gave, unless the output folder has such a run on other `pixels`.
+    """
+    by_size = {one: settings_identity(settings, inputs, one) for one in PRECISIONS}
+    by_bytes = {one: settings_identity(settings, inputs | {"pixels": pixels}, one) for one in PRECISIONS}
+    for record in _records(settings.output):
+        settings_id = record.get("settings_id")
+        if settings_id in by_bytes.values():
+            return by_bytes
+        if settings_id in by_size.values() and record.get("pixels", pixels) != pixels:
+            return by_bytes
+    return by_size
+
+
+def _records(output: Path) -> Iterator[dict[str, Any]]:
+    for file in output.glob(f"*/{RECORD}"):
+        with suppress(OpenwaterError):  # some other run's damage is not this one's concern
+            yield read_record(file)
 
 
 def settings_identity(settings: TrainSettings, inputs: dict[str, Any], precision: str) -> str:
@@ -57,12 +99,7 @@ def precision_in_id(output: Path, settings_ids: dict[str, str], seed: int, here:
         for file in output.glob(f"*-{digest([settings_ids[precision], seed])}/{RECORD}"):
             if precision == here or _may_be_automatic(file.parent, here):
                 return precision
-    begun = set()
-    for file in output.glob(f"*/{RECORD}"):
-        with suppress(OpenwaterError):  # some other run's damage is not this one's concern
-            record = read_record(file)
-            if record.get("precision_is_auto"):
-                begun.add(record["settings_id"])
+    begun = {record["settings_id"] for record in _records(output) if record.get("precision_is_auto")}
     return next((precision for precision in precisions if settings_ids[precision] in begun), here)
 
 

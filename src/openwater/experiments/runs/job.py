@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-from openwater.building import build, named_modules
+from openwater import own_code
+from openwater.building import build
 from openwater.config.train import JobConfig, TrainerSettings, TrainSettings
 from openwater.data.augment.crops import Cropper
 from openwater.data.framing import frame_side_of
@@ -18,8 +19,13 @@ from openwater.data.indexing.image_checks import check_images
 from openwater.data.samples import DecodedSamples
 from openwater.data.views import Views, check_input_side
 from openwater.errors import OpenwaterError
-from openwater.experiments.runs import own_code
-from openwater.experiments.runs.identity import digest, precision_in_id, settings_identity, split_identity
+from openwater.experiments.runs.identity import (
+    digest,
+    pixels_digest,
+    precision_in_id,
+    settings_identities,
+    split_identity,
+)
 from openwater.files import slug
 from openwater.hardware import choose_device, choose_precision, place_training, training_devices
 from openwater.inference.weights import ModelCard, check_trusted_targets, read_card, weights_file
@@ -39,7 +45,8 @@ class Job:
     config: JobConfig
     settings: TrainSettings  # the config's, with the precision chosen and any stored architecture in place
     dataset: Dataset
-    users_files: dict[str, Path]
+    users_sources: dict[str, bytes]
+    pixels: str  # a digest of the pictures' bytes
     inputs: dict[str, Any]  # digests of the data, the starting weights and the user's code
 
     jobs_on_device: int = 1  # that share its GPU at once
@@ -57,6 +64,7 @@ class Job:
             self.dataset.detection_cap,
             views=Views().changed(self.settings.views),
             frame_side=frame_side_of(self.dataset.split("train")),
+            own_code=self.inputs["code"],
         )
 
     @property
@@ -88,7 +96,7 @@ class Job:
     @property
     def has_parts_in_main(self) -> bool:
         """Defined in a notebook's cell or in the running script, and not in a module."""
-        return "__main__" in named_modules(self.settings.as_config())
+        return own_code.MAIN in self.users_sources
 
     def cropper(self, split: Split) -> Cropper | None:
         size = self.settings.working_size
@@ -100,14 +108,14 @@ class JobMaker:
 
     def __init__(self, group: str, runs_elsewhere: bool) -> None:
         self.group, self.runs_elsewhere = group, runs_elsewhere
-        self.datasets: dict[str, tuple[Dataset, list[str]]] = {}
+        self.datasets: dict[str, tuple[Dataset, list[str], str]] = {}
 
     def __call__(self, config: JobConfig) -> Job:
         settings = replace(config.settings, trainer=self._placed_trainer(config.settings))
         check_input_side("image_size", settings.image_size)
         if settings.working_size:
             Views().changed(settings.views).check_long_side("working_size", settings.working_size)
-        dataset, data_identity = self._dataset(settings.data)
+        dataset, data_identity, pixels = self._dataset(settings.data)
         dataset.check_output(settings.output)
         inputs: dict[str, Any] = {"data": data_identity}
         if settings.weights:
@@ -116,10 +124,10 @@ class JobMaker:
             if config.takes_stored_model:
                 architecture = check_trusted_targets(card.architecture, settings.trust)
                 settings = replace(settings, **architecture, **_stored_resolution(card, config))
-        users_files = own_code.users_files(settings.as_config())
-        inputs["code"] = own_code.digests(users_files)
+        users_sources = own_code.users_sources(settings.as_config())
+        inputs["code"] = own_code.digests(users_sources)
 
-        settings_ids = {one: settings_identity(settings, inputs, one) for one in ("fp32", "bf16", "fp16")}
+        settings_ids = settings_identities(settings, inputs, pixels)
         precision = settings.trainer.precision
         if config.settings.trainer.precision == "auto":
             precision = precision_in_id(settings.output, settings_ids, settings.seed, precision)
@@ -128,7 +136,16 @@ class JobMaker:
         settings_id = settings_ids[precision]
         run_id = digest([settings_id, settings.seed])
         return Job(
-            _name(config), run_id, settings_id, self.group, config, settings, dataset, users_files, inputs
+            _name(config),
+            run_id,
+            settings_id,
+            self.group,
+            config,
+            settings,
+            dataset,
+            users_sources,
+            pixels,
+            inputs,
         )
 
     def _placed_trainer(self, settings: TrainSettings) -> TrainerSettings:
@@ -146,7 +163,7 @@ class JobMaker:
         precision = choose_precision(trainer.precision, *devices)
         return replace(trainer, accelerator=accelerator, devices=which, precision=precision)
 
-    def _dataset(self, config: dict[str, Any]) -> tuple[Dataset, list[str]]:
+    def _dataset(self, config: dict[str, Any]) -> tuple[Dataset, list[str], str]:
         key = json.dumps(config, sort_keys=True)
         if key not in self.datasets:
             dataset = build(config)
@@ -159,7 +176,8 @@ class JobMaker:
             log.info(f"{dataset.name}: {counts} images of {', '.join(dataset.classes)}")
             for note in dataset.notes:
                 log.warning(note)
-            self.datasets[key] = dataset, [*map(split_identity, splits), str(dataset.detection_cap)]
+            identity = [*map(split_identity, splits), str(dataset.detection_cap)]
+            self.datasets[key] = dataset, identity, pixels_digest(splits)
         return self.datasets[key]
 
 

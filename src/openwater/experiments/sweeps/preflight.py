@@ -76,7 +76,7 @@ def settle_changed_code(jobs: Sequence[Job], answer: str) -> None:
         with lock_for(job):
             folder = RunFolder.of(job)
             if answer == "reuse":
-                folder.accept_code()
+                folder.accept_code(job)
             elif folder.changed_code(job):
                 log.info(f"The earlier {job.name} is kept in {folder.set_aside()}")
 
@@ -102,6 +102,8 @@ def describe_state(job: Job) -> str:
         if folder.epochs_done
         else "starts afresh"
     )
+    if folder.has_lost_weights:
+        return f"{start}; its weights were deleted"
     if folder.result["status"] == "failed":
         return f"{start}; it failed before: {folder.result['error']}"
     if folder.path.exists():
