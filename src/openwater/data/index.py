@@ -37,6 +37,15 @@ class Frame:
         return self.labels[~self.ignored]
 
 
+@dataclass(frozen=True, slots=True)
+class LabelledClass:
+    """A class as the label files have it, before `data.classes`."""
+
+    name: str
+    category_id: int
+    label: int  # the index of the class that it became, or NO_CLASS
+
+
 @dataclass(frozen=True, eq=False)
 class Split:
     name: str
@@ -44,6 +53,8 @@ class Split:
     classes: tuple[str, ...]
     category_ids: tuple[int, ...]  # this split's own id for each class
     labelled: bool = True
+    labelled_as: tuple[LabelledClass, ...] = ()  # empty unless its classes were mapped
+    is_single_class: bool = False  # any object counts as its one class, whatever a model calls it
 
     def class_counts(self) -> np.ndarray:
         """The number of objects of each class."""
