@@ -28,7 +28,7 @@ class Detector:
         self.classes, self.thresholds, self.nms_iou, self.preprocessing = (
             json.loads(metadata[key]) for key in ("classes", "thresholds", "nms_iou", "preprocessing")
         )
-        if self.preprocessing["views"]:
+        if set(self.preprocessing["views"]) - {"margin"}:  # a fixed shape includes its margin
             raise ValueError(
                 "This looks at a frame once: export with views.tile=0 views.flip=false views.scales=[1]."
             )

@@ -94,7 +94,8 @@ class EvaluationBatches:
             if needs_pieces := self.framing.needs_pieces((frame.width, frame.height)):
                 very_large.append([index])
             else:
-                by_size[padded_size(*fitted_size(frame.width, frame.height, image_size))].append(index)
+                size = fitted_size(frame.width, frame.height, image_size)
+                by_size[padded_size(*size, views.margin)].append(index)
             if needs_pieces or fixed:
                 self.originals[index] = frame.path
         self.groups = [

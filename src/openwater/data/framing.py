@@ -94,7 +94,8 @@ class Pieces:
         framing = self.framing
         long_side = framing.views.tile or framing.long_side(self.frame)
         size = fitted_size(*self.frame, max(round(scale * long_side), 1))
-        input_size = self.input_size if framing.fixed or framing.views.tile else padded_size(*size)
+        is_fixed = framing.fixed or framing.views.tile
+        input_size = self.input_size if is_fixed else padded_size(*size, framing.views.margin)
         least_side = framing.views.overlap * min(self._extent(scale))
         placement = Placement((0, 0, *self.frame), size, least_side=least_side)
         return View(fit(self.image, max(size)), input_size, placement)

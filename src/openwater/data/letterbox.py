@@ -23,10 +23,11 @@ class Placement(NamedTuple):
     least_side: float = 0  # in the frame's pixels: a detection whose longer side is shorter does not count
 
 
-def padded_size(width: int, height: int) -> tuple[int, int]:
-    """The papers leave at least 8 px around a frame: 640×360 becomes 672×384."""
+def padded_size(width: int, height: int, margin: bool = True) -> tuple[int, int]:
+    """The papers leave a margin of at least 8 px: 640×360 becomes 672×384, and without it 640×384."""
+    spare = 16 if margin else 0
     padded_width, padded_height = (
-        COARSEST_STRIDE * math.ceil(side / COARSEST_STRIDE + 0.5) for side in (width, height)
+        COARSEST_STRIDE * math.ceil((side + spare) / COARSEST_STRIDE) for side in (width, height)
     )
     return padded_width, padded_height
 

@@ -50,6 +50,7 @@ class Views:
     whole_frame: bool = False
     flip: bool = False
     scales: Sequence[float] = (1,)
+    margin: bool = True  # the papers' grey border around a frame; Ultralytics predicts without it
 
     def __post_init__(self) -> None:
         check_count("views.tile", self.tile, 0)
@@ -60,7 +61,7 @@ class Views:
                 f"not {self.tile}."
             )
         check_number("views.overlap", self.overlap, 0.1, 0.5)
-        for name in ("whole_frame", "flip"):
+        for name in ("whole_frame", "flip", "margin"):
             if type(getattr(self, name)) is not bool:
                 raise OpenwaterError(f"views.{name} is true or false, not {getattr(self, name)}.")
         if not isinstance(self.scales, list | tuple) or not self.scales:
@@ -88,6 +89,11 @@ class Views:
             key: value for key, value in asdict(self).items() if value != plain[key] and key not in unused
         }
 
+    @property
+    def are_merged(self) -> bool:
+        """Whether a frame's detections come from tiles, or from passes other than one plain one."""
+        return bool(self.differences().keys() - {"margin"})
+
     def check_long_side(self, key: str, side: int) -> None:
         """Refuses a size of frame that could not be looked at through these views."""
         if side > (LARGEST_TILED_FRAME if self.tile else LARGEST_INPUT):
@@ -107,13 +113,15 @@ class Views:
             scaled = image if scale == 1 else fit(image, max(round(scale * max(image.shape[:2])), 1))
             for pixels, region in self._tiles(scaled, original):
                 size = pixels.shape[1], pixels.shape[0]
-                input_size = (self.tile, self.tile) if self.tile else fixed or padded_size(*size)
+                input_size = (self.tile, self.tile) if self.tile else fixed or padded_size(*size, self.margin)
                 views.append(View(pixels, input_size, Placement(region, size)).in_pass(number, flipped))
         return views
 
     def input_size(self, frame: Size, long_side: int) -> Size:
         """The largest input that a frame gives."""
-        return (self.tile, self.tile) if self.tile else padded_size(*fitted_size(*frame, long_side))
+        if self.tile:
+            return self.tile, self.tile
+        return padded_size(*fitted_size(*frame, long_side), self.margin)
 
     def _tiles(self, image: np.ndarray, original: Size) -> Iterator[tuple[np.ndarray, tuple[float, ...]]]:
         height, width = image.shape[:2]

@@ -83,8 +83,9 @@ def compare_receptive_fields(
 
 def _whole(predictor: Predictor, image: Image) -> tuple[np.ndarray, tuple[int, int]]:
     """The frame in one piece, whatever the model's views, and its padded size."""
-    fitted = fit(predictor.prepare(image).picture.image, predictor.runtime.card.image_size)
-    return fitted, padded_size(fitted.shape[1], fitted.shape[0])
+    card = predictor.runtime.card
+    fitted = fit(predictor.prepare(image).picture.image, card.image_size)
+    return fitted, padded_size(fitted.shape[1], fitted.shape[0], card.views.margin)
 
 
 def _locate(predictor: Predictor, part: str) -> tuple[TorchRuntime, str]:

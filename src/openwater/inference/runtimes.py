@@ -208,7 +208,7 @@ def model_file(path: Path) -> Path:
         if file.is_file():
             return file
     raise OpenwaterError(
-        f"There is no model at {path}. Give a .safetensors, .onnx or .xml file, "
+        f"There is no model at {path}. Give a .safetensors, .pt, .onnx or .xml file, "
         "or the folder of a run or an export."
     )
 

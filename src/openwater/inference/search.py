@@ -50,7 +50,7 @@ def search(
     least = torch.tensor([thresholds[name] for name in card.classes])
     # Merging changes scores, so with several views the thresholds come after it, as in validation.
     floor, needed = least, least
-    if card.views.differences():
+    if card.views.are_merged:
         floor = least.clamp(max=MIN_SCORE)
         needed = floor.maximum(FAINT * least)
 

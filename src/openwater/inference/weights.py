@@ -1,4 +1,7 @@
-"""Weights files: safetensors, with all that is needed to rebuild the model in their metadata."""
+"""Weights files: safetensors, with all that is needed to rebuild the model in their metadata.
+
+Ultralytics' .pt files are read as if they were such files.
+"""
 
 import json
 from collections.abc import Collection, Mapping
@@ -17,6 +20,7 @@ from openwater.data.views import Views
 from openwater.errors import OpenwaterError, check_format
 from openwater.files import write_file
 from openwater.inference.stored_code import code_as_trained
+from openwater.inference.ultralytics_weights import import_weights, is_ultralytics_file
 from openwater.models.build import Architecture, build_detector
 from openwater.models.detector import Detector
 
@@ -41,6 +45,8 @@ class ModelCard:
         stored = {"format": FORMAT, **asdict(self)}
         if not self.own_code:
             del stored["own_code"]
+        if self.views.margin:  # cards are hashed into requests, and 0.1.0's have no such key
+            del stored["views"]["margin"]
         return json.dumps(stored)
 
     @classmethod
@@ -65,7 +71,12 @@ def weights_file(path: Path) -> Path:
 def read_card(path: Path) -> ModelCard:
     path = weights_file(path)
     if not path.is_file():
-        raise OpenwaterError(f"There are no weights at {path}. Give a .safetensors file or a run's folder.")
+        raise OpenwaterError(
+            f"There are no weights at {path}. Give a .safetensors or .pt file, or a run's folder. "
+            "Weights are never downloaded."
+        )
+    if is_ultralytics_file(path):
+        return read_weights(path)[1]
     try:
         with safe_open(path, "pt") as file:
             return ModelCard.from_json(file.metadata()[METADATA_KEY], path)
@@ -76,14 +87,24 @@ def read_card(path: Path) -> ModelCard:
         ) from error
 
 
+def read_weights(path: Path) -> tuple[dict[str, Tensor], ModelCard]:
+    """The tensors, by our names, and what they are of."""
+    path = weights_file(path)
+    if is_ultralytics_file(path) and path.is_file():
+        architecture, classes, image_size, state = import_weights(path)
+        return state, ModelCard(architecture, classes, image_size, views=Views(margin=False))
+    card = read_card(path)
+    return load_file(path), card
+
+
 def load_weights(path: Path, trust: Collection[str] = ()) -> tuple[Detector, ModelCard]:
     """Builds only our own parts and those of the modules in `trust`. Nothing is downloaded."""
-    card = read_card(path)
+    state, card = read_weights(path)
     architecture = check_trusted_targets(card.architecture, trust)
     with code_as_trained(architecture, card.own_code, weights_file(path), trust):
         detector = build_detector(architecture, len(card.classes))
     try:
-        detector.load_state_dict(load_file(weights_file(path)))
+        detector.load_state_dict(state)
     except RuntimeError as error:
         raise OpenwaterError(
             f"{path} does not fit the parts that it names. Has one changed? {error}"

@@ -19,7 +19,10 @@ def pool_three_times(x: Tensor) -> list[Tensor]:
 
 
 class SPPF(nn.Module):
-    """With `attention=LSKA` this is SPPF-LSKA, and with `global_context` YOLO-Remote's Efficient-SPPF."""
+    """With `attention=LSKA` this is SPPF-LSKA, and with `global_context` YOLO-Remote's Efficient-SPPF.
+
+    `linear_entry` leaves out the first layer's activation, as some releases of Ultralytics do.
+    """
 
     def __init__(
         self,
@@ -27,12 +30,14 @@ class SPPF(nn.Module):
         attention: Unit | None = None,
         global_context: bool = False,
         activation: str = "silu",
+        linear_entry: bool = False,
     ) -> None:
         super().__init__()
         half = channels // 2
         pooled = (6 if global_context else 4) * half
         self.global_context = global_context
-        self.reduce = ConvNorm(channels, half, activation=named_activation(activation))
+        entry_activation = nn.Identity if linear_entry else named_activation(activation)
+        self.reduce = ConvNorm(channels, half, activation=entry_activation)
         self.attention = attention(pooled) if attention else nn.Identity()
         self.merge = ConvNorm(pooled, channels, activation=named_activation(activation))
 

@@ -42,6 +42,7 @@ class YoloHead(SuppressingHead):
     """`separable` gives YOLO11's lighter class branch. An `nms_iou` of 1 suppresses nothing.
 
     `finest_parts` cuts the finest level's channels, in these proportions, into maps with their own branches.
+    `min_class_width` keeps the class branches as wide as those of weights that had more classes.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class YoloHead(SuppressingHead):
         nms_iou: float = 0.7,
         activation: str = "silu",
         finest_parts: Sequence[int] = (1,),
+        min_class_width: int = 0,
     ) -> None:
         super().__init__()
         self.levels = sorted(in_channels)
@@ -70,7 +72,7 @@ class YoloHead(SuppressingHead):
         self.maps = _maps(in_channels, finest_parts)
         finest = len(self.maps[0].channels)
         box_width = max(4 * BINS, finest // 4)
-        class_width = max(class_width or finest, min(num_classes, 100))
+        class_width = max(class_width or finest, min(num_classes, 100), min_class_width)
         dense_layer = partial(ConvNorm, kernel=3, activation=named_activation(activation))
         class_layer = (
             partial(SeparableConv, activation=named_activation(activation)) if separable else dense_layer
