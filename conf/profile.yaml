@@ -9,6 +9,7 @@ defaults:
   - box_loss: null
   - augmentation: null
   - logger: null
+  - callbacks: null
   - experiment: null
 
 num_classes: 5

@@ -6,7 +6,8 @@ defaults:
   - augmentation: paper
   - assigner: null # these two replace the head's own
   - box_loss: null
-  - logger: wandb
+  - logger: wandb # or several, as in [wandb,tensorboard]
+  - callbacks: null # one or several
   - experiment: null
 
 seed: 0
@@ -39,6 +40,8 @@ cache_budget_gb: 40
 cuda_graph: auto # or true or false
 compile: auto # or true or false
 batches_at_once: auto # or the number of an update's batches that share one pass
+
+callbacks: {} # name → a Lightning callback with its _target_
 
 trainer: # other keys of Lightning's Trainer work too
   accelerator: auto

@@ -11,6 +11,7 @@ EXTRAS = {
     "onnxscript": "export",
     "openvino": "openvino",
     "nncf": "openvino",
+    "tensorboard": "tensorboard",
     "transformers": "rtdetr",
 }
 

@@ -140,6 +140,7 @@ OTHER_VALUES = {
         "views": "views.flip=true",
         "recipe": "recipe.lr=1",
         "logger": "logger=wandb",
+        "callbacks": "early_stopping",
     },
     **{"image_size": 128, "working_size": 320, "epochs": 2, "batch_size": 4, "seed": 1, "trust": "[mine]"},
     **{"output": "elsewhere", "dry_run": "true", "changed_code": "reuse", "device": "cpu", "jobs": 2},

@@ -53,7 +53,7 @@ def test_each_job_is_one_run_of_the_sweeps_group(tmp_path, monkeypatch):
         assert run["run"][0].run_group == "yolo11n-pooling"
         assert values(run["run"][0].config.update)["epochs"] == 2
         assert [values(row.item)["epoch"] for row in run["history"]] == [1, 2]
-        assert {"loss_box", "AP"} < set(values(run["history"][0].item))
+        assert {"train/loss_box", "val/AP", "val/swimmer/AP", "lr"} < set(values(run["history"][0].item))
         summary = values(item for record in run["summary"] for item in record.update)
         assert summary["profile"]["params"] == result(folder)["profile"]["params"]
         assert run["exit"][0].exit_code == 0

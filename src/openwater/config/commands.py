@@ -11,7 +11,7 @@ from openwater.config.invocation import Invocation
 from openwater.config.train import MODEL_GROUPS, check_image_size
 from openwater.errors import OpenwaterError
 
-TRAINING_GROUPS = ("data", "recipe", "augmentation", "logger")
+TRAINING_GROUPS = ("data", "recipe", "augmentation", "logger", "callbacks")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,12 @@
 """The settings of `train`. conf/train.yaml has their defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
 from openwater.config.fields import Section, parse_settings, setting
-from openwater.errors import OpenwaterError
+from openwater.errors import OpenwaterError, suggest
 
 MODEL_GROUPS = ("experiment", "model", "backbone", "pooling", "neck", "head", "assigner", "box_loss")
 # Groups whose files belong elsewhere than under their own name, and the first line that puts them there.
@@ -43,16 +43,34 @@ class TrainerSettings:
 
 @dataclass(frozen=True)
 class LoggerSettings:
-    """Weights & Biases."""
+    """Weights & Biases, and any Lightning loggers beside it."""
 
     mode: Literal["auto", "online", "offline", "disabled"]
     project: str | None
     entity: str | None
     upload_weights: bool
+    others: Section  # name → the config of a Lightning logger
 
     def __post_init__(self) -> None:
         if refused := set(self.project or "") & set(NOT_IN_PROJECT):
             raise OpenwaterError(f"W&B allows no {min(refused)} in logger.project.")
+
+    @classmethod
+    def grouped(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """The fields, from W&B's keys and either named loggers or the keys of a single one."""
+        wandb = {"mode": "disabled", "project": None, "entity": None, "upload_weights": False}
+        others = dict(keys)
+        if "_target_" not in keys or "upload_weights" in keys:  # a logger may have a `project` of its own
+            wandb = {key: others.pop(key, default) for key, default in wandb.items()}
+        if "_target_" in others:
+            others = {"logger": others}
+        check_named_targets("logger", others, wandb)
+        return wandb | {"others": {name: one for name, one in others.items() if one}}
+
+    def as_keys(self) -> dict[str, Any]:
+        keys = asdict(self)
+        others = keys.pop("others")
+        return keys | others
 
 
 @dataclass(frozen=True)
@@ -79,6 +97,7 @@ class TrainSettings:
     batch_size: int = setting(decides_id=True, through="the recipe", least=1)
     seed: int = setting(decides_id=True, through="the last step of the hash", least=0)
     trainer: TrainerSettings = setting(decides_id=True)
+    callbacks: Section = setting(decides_id=True, through="those that do more than watch")
 
     output: Path = setting(decides_id=False)
     logger: LoggerSettings = setting(decides_id=False)
@@ -94,6 +113,7 @@ class TrainSettings:
 
     def __post_init__(self) -> None:
         check_image_size(self.image_size)
+        check_named_targets("callbacks", self.callbacks)
 
     @classmethod
     def parse(cls, config: Mapping[str, Any]) -> "TrainSettings":
@@ -110,7 +130,7 @@ class TrainSettings:
         if isinstance(config.get("trust"), str):
             config["trust"] = [config["trust"]]
         if isinstance(logger := config.get("logger"), dict):
-            config["logger"] = {"project": None, "entity": None, "upload_weights": False} | logger
+            config["logger"] = LoggerSettings.grouped(logger)
         return parse_settings(cls, config)
 
     @property
@@ -120,7 +140,18 @@ class TrainSettings:
     def as_config(self) -> dict[str, Any]:
         """As plain values, for config.yaml and W&B."""
         paths = {name: str(value) for name, value in vars(self).items() if isinstance(value, Path)}
-        return asdict(self) | paths | {"trainer": self.trainer.as_keys()}
+        return asdict(self) | paths | {"trainer": self.trainer.as_keys(), "logger": self.logger.as_keys()}
+
+
+def check_named_targets(group: str, entries: Section, other_keys: Collection[str] = ()) -> None:
+    """Each entry is a mapping with a `_target_`, or null, which turns it off."""
+    for name, entry in entries.items():
+        if entry is not None and not (isinstance(entry, dict) and isinstance(entry.get("_target_"), str)):
+            hint = f"{suggest(str(name), other_keys)} " if other_keys else ""
+            raise OpenwaterError(
+                f"There is no key {group}.{name}. {hint}An entry of {group} is a name and what it builds, "
+                "as in `mine: {_target_: my_module.MyClass}`."
+            )
 
 
 def check_image_size(size: Any) -> None:

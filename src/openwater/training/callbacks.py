@@ -2,12 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from openwater.console import console, shows_bars
@@ -36,16 +34,7 @@ class Profile(Callback):
             self.figures |= measure_speed(self.module.average, self.module.card.image_size, device)
 
 
-class OnHistoryRow(Checkpoint):  # Lightning runs these after the module has ended its epoch
-    def __init__(self, receive: Callable[[dict[str, float | None]], None]) -> None:
-        self.receive = receive
-
-    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        assert isinstance(module, DetectionModule)
-        self.receive(module.progress.history[-1])
-
-
-class ProgressDisplay(Checkpoint):
+class ProgressDisplay(Callback):
     """A line for each epoch and, in a terminal, a bar with the time that the whole run has left."""
 
     def __init__(self, module: DetectionModule, images: int, prefix: str = "") -> None:
@@ -64,7 +53,7 @@ class ProgressDisplay(Checkpoint):
     def on_train_start(self, trainer: Trainer, _: LightningModule) -> None:
         self.first_epoch, self.started = trainer.current_epoch, time.perf_counter()
         self.task = self.bar.add_task("Training", total=self.module.recipe.epochs, completed=self.first_epoch)
-        if not self.bar.disable:
+        if not self.bar.disable and not trainer.progress_bar_callback:
             self.bar.start()
 
     def on_train_batch_end(
@@ -74,10 +63,16 @@ class ProgressDisplay(Checkpoint):
             self.task, completed=trainer.current_epoch + (window.last_batch + 1) / window.batches_in_epoch
         )
 
-    def on_train_epoch_end(self, trainer: Trainer, _: LightningModule) -> None:
+    def on_train_epoch_start(self, trainer: Trainer, _: LightningModule) -> None:
+        if trainer.current_epoch > self.first_epoch:
+            self.show_saved_epoch()
+
+    def show_saved_epoch(self) -> None:
+        """`on_train_epoch_end` comes before the checkpoint, and an epoch that is shown should be safe."""
         progress, epochs = self.module.progress, self.module.recipe.epochs
         row, done = progress.history[-1], len(progress.history)
-        left = (time.perf_counter() - self.started) / (done - self.first_epoch) * (epochs - done)
+        remaining = 0 if self.module.stop_reason else epochs - done
+        left = (time.perf_counter() - self.started) / (done - self.first_epoch) * remaining
         cells = [f"{self.prefix}epoch {done}/{epochs}"]
         cells += [
             f"{name.removeprefix('loss_')} {value:.3f}"
@@ -92,6 +87,7 @@ class ProgressDisplay(Checkpoint):
         log.info("  ".join(cells))
 
     def on_train_end(self, trainer: Trainer, _: LightningModule) -> None:
+        self.show_saved_epoch()
         self.bar.live.stop()
 
     def on_exception(self, trainer: Trainer, _: LightningModule, exception: BaseException) -> None:

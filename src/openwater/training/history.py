@@ -1,4 +1,7 @@
-"""history.csv, a row for each epoch. People watch it in spreadsheets, which on Windows lock it."""
+"""A row for each epoch: in history.csv, and under the names that callbacks and loggers know.
+
+People watch the file in spreadsheets, which on Windows lock it.
+"""
 
 import csv
 import io
@@ -6,6 +9,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from openwater.errors import OpenwaterError
 from openwater.files import write_file
@@ -14,6 +18,20 @@ log = logging.getLogger(__name__)
 
 HISTORY = "history.csv"
 SPARE_HISTORY = "history.new.csv"  # while the first is locked
+
+
+def training_values(row: Mapping[str, Any]) -> dict[str, float]:
+    losses = {f"train/{name}": value for name, value in row.items() if name.startswith("loss_")}
+    return {"train/loss": sum(losses.values()), **losses, "lr": row["lr"]}
+
+
+def validation_values(metrics: Mapping[str, Any]) -> dict[str, float]:
+    """From a result's metrics or a row of the history, without those that are undefined."""
+    values = {name: value for name, value in metrics.items() if name.startswith(("AP", "AR", "paper_"))}
+    values |= {f"paper_{name}": value for name, value in metrics.get("paper", {}).items()}
+    for class_name, of_class in metrics.get("per_class", {}).items():
+        values |= {f"{class_name}/{name}": value for name, value in of_class.items()}
+    return {f"val/{name}": value for name, value in values.items() if isinstance(value, float)}
 
 
 def history_file(folder: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import copy
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -21,6 +22,7 @@ from openwater.models.detector import Detector, begin_epoch, channels_last, fuse
 from openwater.training import distributed
 from openwater.training.datamodule import Window
 from openwater.training.ema import WeightAverage, floating_state
+from openwater.training.history import training_values, validation_values
 from openwater.training.recipe import Recipe
 from openwater.training.speed.plan import StepPlan, WindowStep
 from openwater.training.step import Losses
@@ -65,6 +67,7 @@ class DetectionModule(LightningModule):
         self.card, self.recipe, self.val, self.seed, self.plan = card, recipe, val, seed, plan
         self.progress = Progress()
         self.stored_loss_scaling: dict[str, float] = {}
+        self.stop_reason: str | None = None  # once a callback has ended the run before its last epoch
         if recipe.freeze_backbone:
             self.detector.backbone.requires_grad_(False)
 
@@ -83,7 +86,7 @@ class DetectionModule(LightningModule):
         self.step.begin_epoch(self.current_epoch, self.recipe.epochs, self.recipe.freeze_backbone)
         begin_epoch(self.average, self.current_epoch, self.recipe.epochs)
         self.losses: list[Losses] = []
-        self.metrics: dict[str, Any] | None = None
+        self.is_validated = False
         self.started = time.perf_counter()
 
     def training_step(self, window: Window, number: int) -> None:
@@ -93,7 +96,7 @@ class DetectionModule(LightningModule):
         if is_last or (number + 1) % FINITE_CHECK_WINDOWS == 0:
             self.stop_unless_finite()
         if is_last:
-            self.training_seconds = time.perf_counter() - self.started
+            self.record_losses()
 
     def update(self, window: Window) -> None:
         optimizer: Any = self.optimizers()
@@ -125,6 +128,25 @@ class DetectionModule(LightningModule):
                 f"so training stopped. {kept}. Try a lower recipe.lr, or trainer.precision=32."
             )
 
+    def record_losses(self) -> None:
+        """Begins the epoch's row of the history. Every rank has the same, so callbacks decide alike."""
+        self.progress.seconds.append(time.perf_counter() - self.started)
+        own = [torch.stack(list(losses.values())) for losses in self.losses]
+        shares = distributed.gather(torch.stack(own).tolist() if own else [])
+        names = distributed.gather(list(self.losses[0]) if own else [])[0]
+        means = np.mean([row for share in shares for row in share], 0).tolist()
+        row: dict[str, float | None] = {
+            "epoch": self.current_epoch + 1,
+            "lr": self.trainer.optimizers[0].param_groups[-1]["lr"],
+        }
+        row |= {f"loss_{name}": mean for name, mean in zip(names, means, strict=True)}
+        row |= dict.fromkeys([*HISTORY_METRICS, *(f"paper_{name}" for name in HISTORY_PAPER_METRICS)])
+        self.progress.history.append(row)
+        self.log_epoch(training_values(row))
+
+    def log_epoch(self, values: dict[str, float]) -> None:
+        self.log_dict(values, on_step=False, on_epoch=True, batch_size=1)
+
     def on_validation_model_zero_grad(self) -> None:
         """Lightning would free the gradients, which the update and a captured step hold on to."""
 
@@ -135,42 +157,43 @@ class DetectionModule(LightningModule):
 
     def validation_step(self, batch: EvaluationBatch, number: int) -> None:
         self.found |= detect_batch(self.validated[0], batch, self.card)
+        # Not in `on_validation_epoch_end`, where callbacks come first and would see the epoch before.
+        if number + 1 == self.trainer.num_val_batches[0]:
+            self.record_metrics()
 
-    def on_validation_end(self) -> None:
+    def validate_now(self, batches: Iterable[EvaluationBatch]) -> None:
+        """For an epoch that turns out to be the last only once Lightning has passed over its validation."""
+        with torch.no_grad():
+            self.on_validation_start()
+        for batch in batches:
+            self.found |= detect_batch(self.validated[0], batch, self.card)
+        self.record_metrics()
+
+    def record_metrics(self) -> None:
+        """Completes the epoch's row, and keeps the weights if they are the best so far."""
         found = {index: one for share in distributed.gather(self.found) for index, one in share.items()}
         detections = [found[index] for index in range(len(self.val.frames))]
-        self.metrics = score(self.val, detections, self.card.detection_cap)
-
-    def on_train_epoch_end(self) -> None:
-        own = [torch.stack(list(losses.values())) for losses in self.losses]
-        shares = distributed.gather(torch.stack(own).tolist() if own else [])
-        if not self.trainer.is_global_zero:
-            return
-        means = np.mean([row for share in shares for row in share], 0).tolist()
-        epoch, progress = self.current_epoch + 1, self.progress
-        row: dict[str, float | None] = {
-            "epoch": epoch,
-            "lr": self.trainer.optimizers[0].param_groups[-1]["lr"],
-        }
-        row |= {f"loss_{name}": mean for name, mean in zip(self.losses[0], means, strict=True)}
-        metrics = self.metrics or {"paper": {}}
+        metrics = score(self.val, detections, self.card.detection_cap)
+        progress, row = self.progress, self.progress.history[-1]
         row |= {name: metrics.get(name) for name in HISTORY_METRICS}
         row |= {f"paper_{name}": metrics["paper"].get(name) for name in HISTORY_PAPER_METRICS}
-        progress.history.append(row)
-        progress.seconds.append(self.training_seconds)
-        if self.metrics:
-            progress.last_metrics = self.metrics
-            fitness = 0.1 * (row["paper_mAP50"] or 0) + 0.9 * (row["paper_mAP50_95"] or 0)
-            if fitness >= progress.best_fitness:
-                progress.best_epoch, progress.best_fitness = epoch, fitness
-                progress.best_state = {
-                    name: value.cpu().clone() for name, value in self.average.state_dict().items()
-                }
+        progress.last_metrics, self.is_validated = metrics, True
+        fitness = 0.1 * (row["paper_mAP50"] or 0) + 0.9 * (row["paper_mAP50_95"] or 0)
+        if fitness >= progress.best_fitness:
+            progress.best_epoch, progress.best_fitness = len(progress.history), fitness
+            progress.best_state = {
+                name: value.cpu().clone() for name, value in self.average.state_dict().items()
+            }
+        # With the losses again, for callbacks that decide as validation ends.
+        self.log_epoch(training_values(row) | validation_values(metrics))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["progress"] = asdict(self.progress)
         checkpoint["loss_scaling"] = self.gradients.state_dict()
+        if self.stop_reason:
+            checkpoint["stop_reason"] = self.stop_reason
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.progress = Progress(**checkpoint["progress"])
         self.stored_loss_scaling = checkpoint.get("loss_scaling", {})
+        self.stop_reason = checkpoint.get("stop_reason")

@@ -18,6 +18,7 @@ from openwater.errors import OpenwaterError
 from openwater.files import cache_folder, write_file
 from openwater.inference.prefetch import prefetch_map
 from openwater.outputs import RECORD, RESULT, read_record, read_result
+from openwater.training.users_callbacks import deciding_callbacks
 
 # Of the Trainer's undeclared keys, those that change only how fast or how visibly a job runs.
 WATCHING_KEYS = {"profiler", "benchmark", "detect_anomaly"}
@@ -75,6 +76,7 @@ def settings_identity(settings: TrainSettings, inputs: dict[str, Any], precision
     """Shared by the seeds of a run. `inputs` are digests of the data, weights and user's code."""
     deciding = deciding_values(settings)
     deciding["views"] = Views().changed(settings.views).differences()
+    deciding["callbacks"] = deciding_callbacks(settings.callbacks)
     if not settings.working_size:
         del deciding["crops"]
     deciding = {key: value for key, value in deciding.items() if value}
@@ -87,6 +89,11 @@ def settings_identity(settings: TrainSettings, inputs: dict[str, Any], precision
     }
     deciding["precision"] = precision
     return digest([canonical(deciding), {name: value for name, value in inputs.items() if value}])
+
+
+def deciding_config(settings: TrainSettings) -> dict[str, Any]:
+    """The config without the loggers and the callbacks that only watch, whose code changes no result."""
+    return settings.as_config() | {"logger": {}, "callbacks": deciding_callbacks(settings.callbacks)}
 
 
 def precision_in_id(output: Path, settings_ids: dict[str, str], seed: int, here: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from openwater import own_code
-from openwater.building import build
+from openwater.building import build, named_modules
 from openwater.config.train import JobConfig, TrainerSettings, TrainSettings
 from openwater.data.augment.crops import Cropper
 from openwater.data.framing import frame_side_of
@@ -20,6 +20,7 @@ from openwater.data.samples import DecodedSamples
 from openwater.data.views import Views, check_input_side
 from openwater.errors import OpenwaterError
 from openwater.experiments.runs.identity import (
+    deciding_config,
     digest,
     pixels_digest,
     precision_in_id,
@@ -96,7 +97,7 @@ class Job:
     @property
     def has_parts_in_main(self) -> bool:
         """Defined in a notebook's cell or in the running script, and not in a module."""
-        return own_code.MAIN in self.users_sources
+        return own_code.MAIN in {*self.users_sources, *named_modules(self.settings.as_config())}
 
     def cropper(self, split: Split) -> Cropper | None:
         size = self.settings.working_size
@@ -124,7 +125,7 @@ class JobMaker:
             if config.takes_stored_model:
                 architecture = check_trusted_targets(card.architecture, settings.trust)
                 settings = replace(settings, **architecture, **_stored_resolution(card, config))
-        users_sources = own_code.users_sources(settings.as_config())
+        users_sources = own_code.users_sources(deciding_config(settings))
         inputs["code"] = own_code.digests(users_sources)
 
         settings_ids = settings_identities(settings, inputs, pixels)

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -27,11 +27,6 @@ class Tracker:
         if self.run and int(row["epoch"]) >= self.run.step:
             values = {name: float(value) for name, value in row.items() if value not in (None, "")}
             self.run.log(values, step=int(row["epoch"]), commit=True)
-
-    def log_history(self, rows: Sequence[dict[str, Any]]) -> None:
-        """The epochs before a resume, as far as W&B lacks them."""
-        for row in rows:
-            self.log_epoch(row)
 
     def log_result(self, result: dict[str, Any], weights: Path | None) -> None:
         if self.run:

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from filelock import Timeout
-from lightning.pytorch.callbacks import LambdaCallback
 
 from openwater.boxes import Detections
 from openwater.building import build
@@ -32,10 +31,11 @@ from openwater.models.build import build_detector
 from openwater.models.detector import Detector
 from openwater.outputs import write_result
 from openwater.processes import Interrupted, end_with_parent, interruptible, starting_children
-from openwater.training.callbacks import OnHistoryRow, Profile, ProgressDisplay
+from openwater.training.callbacks import Profile, ProgressDisplay
 from openwater.training.datamodule import DetectionData
 from openwater.training.finetune import start_from
 from openwater.training.fit import Training, fit
+from openwater.training.loggers import MetricsRelay, build_loggers
 from openwater.training.module import DetectionModule, NonFiniteError
 from openwater.training.speed.choice import StepRequest, Verdict, choose_plan
 from openwater.training.speed.plan import StepPlan
@@ -196,7 +196,8 @@ def _train_to_the_end(
     settings, plan = job.settings, verdict.plan
     precisions = folder.note_precision(plan.precision)
     module = DetectionModule(detector, job.card, data.recipe, job.dataset.split("val"), settings.seed, plan)
-    training = Training(module, data, folder.path, settings.trainer.as_keys() | {"accelerator": device.type})
+    trainer = settings.trainer.as_keys() | {"accelerator": device.type}
+    training = Training(module, data, folder.path, trainer, settings.callbacks)
     description = {
         "id": folder.record["wandb_id"],
         "name": job.name,
@@ -216,13 +217,12 @@ def _fit(job: Job, training: Training, tracker: Tracker) -> dict[str, Any]:
     module = training.module
     profile = Profile(module)
     prefix = f"{job.name}: " if job.settings.jobs > 1 else ""
-    callbacks = [
-        profile,
-        ProgressDisplay(module, len(training.data.train.samples), prefix),
-        LambdaCallback(on_fit_start=lambda *_: tracker.log_history(module.progress.history)),
-        OnHistoryRow(tracker.log_epoch),
-    ]
-    fit(training, callbacks)
+    loggers = build_loggers(job.settings.logger.others, training.folder)
+    relay = MetricsRelay(training.folder, loggers, job.settings.as_config(), tracker)
+    fit(training, relay, [profile, ProgressDisplay(module, len(training.data.train.samples), prefix)])
+    if module.stop_reason:
+        done, epochs = len(module.progress.history), module.recipe.epochs
+        log.info(f"{prefix}Stopped early, after epoch {done} of {epochs}. {module.stop_reason}")
     return profile.figures
 
 
@@ -254,6 +254,8 @@ def _conclude(job: Job, training: Training, device: torch.device) -> dict[str, A
             "precision": module.plan.precision,
             "step": module.plan.speed_ups,
             "images": len(training.data.train.samples),
+            "epochs": len(progress.history),
+            "stopped_early": module.stop_reason,
             "epoch_seconds": [round(seconds, 3) for seconds in progress.seconds],
         },
     }

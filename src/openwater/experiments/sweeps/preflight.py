@@ -22,7 +22,9 @@ from openwater.experiments.runs.train_job import initial_detector
 from openwater.hardware import device_name
 from openwater.models.detector import channels_last
 from openwater.training.fit import check_trainer_keys
+from openwater.training.loggers import check_loggers
 from openwater.training.step import Step
+from openwater.training.users_callbacks import build_callbacks
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,8 @@ def try_jobs(jobs: Sequence[Job]) -> None:
     for job in {job.settings_id: job for job in jobs}.values():
         settings = job.settings
         check_trainer_keys(list(settings.trainer.others))
+        build_callbacks(settings.callbacks)
+        check_loggers(settings.logger.others)
         try:
             build(settings.recipe)
             Step(initial_detector(job)[0], "fp32")(_trial_batch(job, 2, min(settings.image_size, TRIAL_SIZE)))
@@ -94,6 +98,9 @@ def is_busy(job: Job) -> bool:
 def describe_state(job: Job) -> str:
     folder = RunFolder.of(job)
     if folder.is_finished:
+        training = folder.result.get("training", {})
+        if training.get("stopped_early"):
+            return f"finished; it stopped early, after epoch {training['epochs']} of {job.settings.epochs}"
         return "finished"
     if is_busy(job):
         return "being trained by another process"
