@@ -1,5 +1,6 @@
 """One batch: forward, loss and backward, with gradients added to those already there."""
 
+from contextlib import nullcontext
 from typing import Any, Protocol
 
 import torch
@@ -11,8 +12,7 @@ from openwater.data.batches import Batch
 from openwater.data.samples import IGNORE
 from openwater.models.contract import as_input
 from openwater.models.detector import Detector
-from openwater.training.cpu_bf16 import fp32_forwards
-from openwater.training.temporary_changes import replacing_forward
+from openwater.training.cpu_bf16 import faulty_kernels_in_fp32
 
 Losses = dict[str, Tensor]
 DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -32,13 +32,12 @@ class Step:
     def __init__(self, detector: Detector, precision: str, loss_scale: Tensor | None = None) -> None:
         self.detector, self.dtype, self.loss_scale = detector, DTYPES[precision], loss_scale
         self.is_mixed = precision != "fp32"
-        self.in_fp32 = fp32_forwards(detector) if self.is_mixed and next(detector.parameters()).is_cpu else {}
 
     def __call__(self, batch: Batch) -> Losses:
-        with replacing_forward(self.in_fp32):
-            losses = self.losses(batch)
+        losses = self.losses(batch)
         total = torch.stack(list(losses.values())).sum() * batch.images.shape[-4]
-        (total if self.loss_scale is None else total * self.loss_scale).backward()
+        with faulty_kernels_in_fp32() if self.is_mixed and total.is_cpu else nullcontext():
+            (total if self.loss_scale is None else total * self.loss_scale).backward()
         return {name: loss.detach() for name, loss in losses.items()}
 
     def losses(self, batch: Batch) -> Losses:
