@@ -69,7 +69,7 @@ def schedule(name):
     recipe, numbers = build(settings(f"recipe={name}")["recipe"]), []
     optimizer = recipe.optimizer(torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.BatchNorm1d(1)))
     for epoch in (0, 1, recipe.epochs // 2, recipe.epochs - 1):
-        windows = recipe.windows(epoch, 57)
+        windows = recipe.windows(epoch, 56 * recipe.batch_size + 1)
         recipe.set_rates(optimizer, epoch, windows[-1][-1], 57)
         numbers += [len(windows), len(windows[-1])]
         numbers += [group[key] for group in optimizer.param_groups for key in ("lr", "weight_decay")]

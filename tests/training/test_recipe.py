@@ -1,19 +1,25 @@
 """Training through the real command against plain loops written from the recipes."""
 
 import copy
+import io
 import math
+import signal
+from functools import cache
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import TINY, detector, settings, trained
+from support import TINY, detector, job, outcome, settings, train, trained
 
 from openwater.building import build
 from openwater.data.batches import TrainingBatches
 from openwater.data.samples import DecodedSamples
 from openwater.errors import OpenwaterError
 from openwater.experiments.runs.identity import canonical
+from openwater.experiments.runs.results_version import changes_since
+from openwater.processes import Interrupted
+from openwater.training.module import DetectionModule
 
 # Seven images: batches of 2, 2, 2 and 1. The warm-up ends in the second epoch, and mosaic with it.
 RECIPE = (
@@ -48,19 +54,19 @@ def plain_training(overrides):
     optimizer, updates = torch.optim.SGD(groups, momentum=0.937, nesterov=True), 0
     for epoch in range(3):
         torch.manual_seed(int(np.random.SeedSequence([0, epoch], spawn_key=[0]).generate_state(1)[0]))
-        rate, summed = 0.01 * ((1 - epoch / 3) * 0.99 + 0.01), 0
+        rate = 0.01 * ((1 - epoch / 3) * 0.99 + 0.01)
         for number, indices in enumerate(batches.shuffled(epoch, 2)):
             images, targets = batches[epoch, indices]
             losses = model.head.loss(model(images.permute(0, 3, 1, 2) / 255), targets)
             (sum(losses.values()) * len(indices)).backward()
-            summed += 1
 
             def warmed(start, end, batch=4 * epoch + number):
                 return np.interp(batch, [0, 6], [start, end])
 
-            if summed < round(warmed(1, 3)) and number < 3:
+            # Updates of 2, 2 and 3 images as the warm-up grows them, and then of 6 with the one left over.
+            if number not in ((0, 1, 3) if epoch == 0 else (3,)):
                 continue
-            summed, updates = 0, updates + 1
+            updates += 1
             for group, name in zip(optimizer.param_groups, dict(model.named_parameters()), strict=True):
                 group["lr"] = warmed(0.1 if name.endswith("bias") else 0, rate)
                 group["momentum"] = warmed(0.8, 0.937)
@@ -85,9 +91,70 @@ def test_training_follows_the_recipe(tmp_path):
     torch.testing.assert_close(load_file(folder / "last.safetensors"), dict(average))
 
 
+@cache
+def built(*overrides):
+    return build(settings(*overrides)["recipe"])
+
+
+def sizes_of_updates(epoch, images, *overrides):
+    """In images."""
+    recipe = built(*overrides)
+    windows = recipe.windows(epoch, images)
+    assert [batch for window in windows for batch in window] == list(
+        range(math.ceil(images / recipe.batch_size))
+    )
+    return [
+        len(range(images)[one.start * recipe.batch_size : one.stop * recipe.batch_size]) for one in windows
+    ]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "epoch", "images", "sizes"),
+    [
+        ("paper", 9, 448, [64] * 7),
+        ("paper", 9, 450, [64] * 6 + [66]),
+        ("paper", 9, 479, [64] * 6 + [95]),
+        ("paper", 9, 480, [64] * 7 + [32]),
+        ("paper", 99, 20, [20]),  # the whole set is no scrap
+        ("paper", 0, 26, [8, 8, 10]),  # the warm-up begins with single batches
+        ("yolox", 0, 130, [64, 66]),
+        ("rtdetr", 0, 35, [16, 19]),  # an update is one batch
+        ("rtdetr", 0, 40, [16, 16, 8]),
+    ],
+)
+def test_a_scrap_joins_the_update_before_it(recipe, epoch, images, sizes):
+    assert sizes_of_updates(epoch, images, f"recipe={recipe}") == sizes
+
+
+@pytest.mark.parametrize("recipe", ["paper", "yoloow", "one_x", "highres_adamw"])
+def test_no_update_is_under_half_or_over_one_and_a_half_of_its_size(recipe):
+    full = settings(f"recipe={recipe}")["recipe"]["images_per_update"]
+    for images in range(200, 270):
+        for epoch in range(6):  # through the warm-up, in which updates only grow
+            *earlier, last = sizes_of_updates(epoch, images, f"recipe={recipe}")
+            assert max(earlier) <= full
+            assert max(earlier) / 2 <= last < 1.5 * full
+
+
+@pytest.mark.parametrize(
+    ("overrides", "is_affected"),
+    [
+        ("data.limit=9", True),
+        ("data.limit=8", False),
+        ("data.limit=10", False),  # half an update is left
+        ("data.limit=1", False),
+        ("data.limit=9 trainer.limit_train_batches=1", False),  # the epoch ends before it
+        ("data.limit=9 trainer.limit_train_batches=2", True),
+    ],
+)
+def test_an_earlier_run_is_out_of_date_only_if_it_trained_on_a_scrap(overrides, is_affected):
+    changes = changes_since(1, job("recipe=one_x", "recipe.images_per_update=4", *overrides.split()))
+    assert any("left over" in change for change in changes) == is_affected
+
+
 def test_the_papers_windows():
     recipe = build(settings()["recipe"])
-    sizes = [[len(window) for window in recipe.windows(epoch, 1117)] for epoch in range(4)]
+    sizes = [[len(window) for window in recipe.windows(epoch, 8930)] for epoch in range(4)]
     assert [sum(epoch) for epoch in sizes] == [1117] * 4
     assert sizes[0][0] == 1
     assert sizes[1][0] == 3
@@ -182,6 +249,101 @@ def test_rates_and_decay_by_parameter(name, part, factors, decays):
 
 def test_rtdetr_uses_adamw():
     assert type(build(settings("recipe=rtdetr")["recipe"]).optimizer(small_model())) is torch.optim.AdamW
+
+
+def test_adamw_is_highres_adamw_on_whole_frames():
+    assert settings("recipe=adamw")["working_size"] is None
+    for epoch in (0, 100):
+        plain, highres = (applied(name, epoch, 20) for name in ("adamw", "highres_adamw"))
+        for name, group in plain.items():
+            assert all(group[key] == highres[name][key] for key in ("lr", "weight_decay", "betas", "eps"))
+    assert type(built("recipe=adamw").optimizer(small_model())) is torch.optim.AdamW
+
+
+def recipe_with(name, **arguments):
+    recipe = settings("recipe=adamw")["recipe"]
+    optim = recipe["optim"] | {"_target_": f"torch.optim.{name}", **arguments}
+    return build(recipe | {"optim": optim} | ({"weight_decay": 0} if name == "Rprop" else {}))
+
+
+REFUSED_OPTIMISERS = {"LBFGS": "loss again", "SparseAdam": "sparse gradients", "Muon": "2D parameters"}
+OPTIMISERS = [
+    kind.__name__ for kind in map(vars(torch.optim).get, torch.optim.__all__) if hasattr(kind, "step")
+]
+OWN_ARGUMENTS = {"Adam": {"betas": [0.5, 0.9], "amsgrad": True}, "RMSprop": {"alpha": 0.5, "momentum": 0.3}}
+
+
+@pytest.mark.parametrize("name", sorted(set(OPTIMISERS) - {"Optimizer", *REFUSED_OPTIMISERS}))
+def test_every_optimiser_steps_as_torch_does_and_resumes_exactly(name):
+    arguments = OWN_ARGUMENTS.get(name, {})
+    recipe, model = recipe_with(name, **arguments), torch.nn.Conv2d(2, 3, 2)
+    plain = copy.deepcopy(model)
+    groups = [{"params": [plain.bias], "weight_decay": 0}, {"params": [plain.weight]}]
+    groups[1]["weight_decay"] = recipe.weight_decay
+    ours, theirs = recipe.optimizer(model), getattr(torch.optim, name)(groups, lr=0.003, **arguments)
+    start = model.weight.clone()
+    for batch in range(10, 50, 10):
+        recipe.set_rates(ours, 0, batch, 100)
+        for group in theirs.param_groups:
+            group["lr"] = 0.003 * (batch / 50)
+        for layer, optimizer in ((model, ours), (plain, theirs)):
+            for parameter in layer.parameters():
+                parameter.grad = (parameter.detach() * batch).sin()
+            optimizer.step()
+        torch.save(ours.state_dict(), checkpoint := io.BytesIO())
+        ours = recipe.optimizer(model)
+        ours.load_state_dict(torch.load(io.BytesIO(checkpoint.getvalue()), weights_only=True))
+    torch.testing.assert_close(model.state_dict(), plain.state_dict(), rtol=0, atol=0)
+    assert not torch.equal(model.weight, start)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "message"),
+    [
+        *((name, {}, message) for name, message in REFUSED_OPTIMISERS.items()),
+        ("Adam", {"lr": 0.1}, "Use recipe.lr"),
+        ("Adam", {"weight_decay": 0.1}, "Use recipe.weight_decay"),
+        ("Adam", {"beta": [0.5, 0.9]}, "Did you mean betas"),
+        ("Adam", {"betas": [0.5, 9.0]}, "Invalid beta"),
+        ("RMSProp", {}, "Did you mean RMSprop"),
+    ],
+)
+def test_an_optimiser_that_cannot_work_is_refused(name, arguments, message):
+    with pytest.raises(OpenwaterError, match=message):
+        recipe_with(name, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("recipe.optim._target_=torch.optim.Rprop", "Set recipe.weight_decay=0"),
+        ("recipe.optim=RMSprop", "recipe.optim._target_="),
+    ],
+)
+def test_a_mistake_around_the_optimiser_is_explained(override, message):
+    with pytest.raises(OpenwaterError, match=message):
+        built("recipe=adamw", override)
+
+
+def test_a_run_with_a_named_optimiser_and_a_scrap_resumes_exactly(tmp_path, monkeypatch):
+    run = ("recipe=adamw", "recipe.optim._target_=torch.optim.NAdam", "+recipe.optim.betas=[0.8,0.9]")
+    run += ("data.limit=9", "batch_size=4", "recipe.images_per_update=4", "epochs=2", "image_size=64")
+    whole = trained(tmp_path / "whole", *run)
+    start_epoch = DetectionModule.on_train_epoch_start
+
+    def stop_in_second_epoch(module):
+        if module.current_epoch:
+            raise Interrupted(signal.SIGTERM)
+        start_epoch(module)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(DetectionModule, "on_train_epoch_start", stop_in_second_epoch)
+        assert train(tmp_path / "resumed", *run) == 143
+    assert outcome(trained(tmp_path / "resumed", *run)) == outcome(whole)
+    checkpoint = torch.load(whole / "last.ckpt")
+    assert checkpoint["global_step"] == 4  # of 4 and of 5 images, twice
+    group = checkpoint["optimizer_states"][0]["param_groups"][0]
+    assert (tuple(group["betas"]), "momentum_decay" in group) == ((0.8, 0.9), True)
 
 
 @pytest.mark.parametrize("name", ["paper", "demo"])

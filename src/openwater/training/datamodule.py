@@ -35,7 +35,7 @@ class DetectionData(LightningDataModule):
     def __init__(self, train: TrainingBatches, val: EvaluationBatches, recipe: Recipe, workers: int) -> None:
         super().__init__()
         self.train, self.val, self.recipe, self.workers = train, val, recipe, workers
-        self.batches_in_epoch = -(-len(train.samples) // recipe.batch_size)
+        self.batches_in_epoch = recipe.batches_in_epoch(len(train.samples))
         self._stream: Iterator[Batch] = iter(())
         self._stream_epoch: int | None = None  # the epoch at whose start the stream stands
 
@@ -57,7 +57,7 @@ class DetectionData(LightningDataModule):
         if self._stream_epoch != epoch:
             self._stream = iter(self._loader(epoch))
         self._stream_epoch = None
-        for window in self.recipe.windows(epoch, self.batches_in_epoch):
+        for window in self.recipe.windows(epoch, len(self.train.samples)):
             batches = [next(self._stream) for _ in self._own(window)]
             if window.stop == self.batches_in_epoch:
                 self._stream_epoch = epoch + 1
@@ -66,7 +66,7 @@ class DetectionData(LightningDataModule):
     def _keys(self, first_epoch: int) -> Iterator[tuple[int, list[int]]]:
         for epoch in range(first_epoch, self.recipe.epochs):
             batches = self.train.shuffled(epoch, self.recipe.batch_size)
-            for window in self.recipe.windows(epoch, len(batches)):
+            for window in self.recipe.windows(epoch, len(self.train.samples)):
                 yield from ((epoch, batches[number]) for number in self._own(window))
 
     def _own(self, numbers: range) -> range:
@@ -103,7 +103,7 @@ class _Epoch:
         self.data, self.epoch = data, epoch
 
     def __len__(self) -> int:
-        return len(self.data.recipe.windows(self.epoch, self.data.batches_in_epoch))
+        return len(self.data.recipe.windows(self.epoch, len(self.data.train.samples)))
 
     def __iter__(self) -> Iterator[Window]:
         return self.data.windows(self.epoch)

@@ -1,11 +1,13 @@
 """Optimisers and schedules: when to update, and at what rates."""
 
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 import torch
@@ -61,7 +63,9 @@ class Recipe(ABC):
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if field.name in ("lr_decay", "lr_drops") or (value is None and field.default is None):
+            if field.type not in (bool, int, float, float | None) or (
+                value is None and field.default is None
+            ):
                 continue
             if not _is_amount(value):
                 wanted = "true or false" if field.type is bool else "a number that is not negative"
@@ -114,8 +118,28 @@ class Recipe(ABC):
             for role, factor, decays in sorted(groups, key=lambda key: (key[1] == 1, key[0]))
         ]
 
-    def windows(self, epoch: int, batches: int) -> list[range]:
-        """An epoch's batches, grouped by the update that they are summed into. None spills over."""
+    def batches_in_epoch(self, images: int) -> int:
+        return math.ceil(images / self.batch_size)
+
+    def windows(self, epoch: int, images: int) -> list[range]:
+        """The batches of an epoch of `images`, grouped by the update that they go into. None spills over."""
+        windows = self._fill_windows(epoch, self.batches_in_epoch(images))
+        if self.ends_in_scrap(epoch, images):
+            windows[-2:] = [range(windows[-2].start, windows[-1].stop)]
+        return windows
+
+    def ends_in_scrap(self, epoch: int, images: int) -> bool:
+        """Whether less than half an update is left over, which then joins the update before it.
+
+        Clipping, averaging and Adam would each make a full-size step of those few images' noisy gradient.
+        """
+        batches = self.batches_in_epoch(images)
+        last = self._fill_windows(epoch, batches)[-1]
+        left_over = images - last.start * self.batch_size
+        full = self._accumulation(self._warmth(epoch * batches + last[-1], batches)) * self.batch_size
+        return last.start > 0 and left_over < full / 2
+
+    def _fill_windows(self, epoch: int, batches: int) -> list[range]:
         windows, start = [], 0
         for stop in range(1, batches + 1):
             warmth = self._warmth(epoch * batches + stop - 1, batches)
@@ -186,6 +210,41 @@ class AdamWRecipe(Recipe):
     def optimizer(self, model: nn.Module) -> torch.optim.AdamW:
         groups = self.parameter_groups(model)
         return torch.optim.AdamW(groups, self.lr, (self.beta1, self.beta2), foreach=True)
+
+
+@dataclass(kw_only=True)
+class OptimizerRecipe(Recipe):
+    """Any optimiser of torch's kind. The recipe gives it the parameters, learning rates and weight decay."""
+
+    optim: partial[torch.optim.Optimizer]  # its class, with its own arguments
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.optim, partial):
+            raise OpenwaterError(
+                f"Name the optimiser as in recipe.optim._target_=torch.optim.RMSprop, not as {self.optim}."
+            )
+        for key in sorted(self.optim.keywords.keys() & {"lr", "weight_decay"}):
+            raise OpenwaterError(f"recipe.optim.{key} would have no effect. Use recipe.{key}.")
+        self._check_optimizer()
+
+    def optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
+        return self.optim(self.parameter_groups(model), lr=self.lr)
+
+    def _check_optimizer(self) -> None:
+        """On one convolution's weight, so that a sweep is refused before any of it has trained."""
+        name = self.optim.func.__name__
+        try:
+            optimizer = self.optimizer(nn.ParameterList([torch.zeros(1, 1, 1, 1)]))
+        except Exception as error:  # a user's optimiser may raise anything
+            raise OpenwaterError(f"{name} cannot train a detector as it is set: {error}") from error
+        closure = inspect.signature(optimizer.step).parameters.get("closure")
+        if closure and closure.default is closure.empty:
+            raise OpenwaterError(f"{name} needs to compute the loss again, and an update has only one pass.")
+        if isinstance(optimizer, torch.optim.SparseAdam):
+            raise OpenwaterError(f"{name} needs sparse gradients, and a detector's are dense.")
+        if self.weight_decay and "weight_decay" not in optimizer.defaults:
+            raise OpenwaterError(f"{name} has no weight decay. Set recipe.weight_decay=0.")
 
 
 def _is_norm(module: nn.Module) -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import tifffile
 
+from openwater.building import build
 from openwater.data.index import Frame
 from openwater.experiments.runs.job import Job
 
@@ -40,12 +41,22 @@ def _validates_in_pieces(job: Job) -> bool:
     return any(max(frame.width, frame.height) > 2 * side for frame in job.dataset.split("val").frames)
 
 
+def _trains_on_a_scrap(job: Job) -> bool:
+    recipe, images = build(job.settings.recipe), len(job.dataset.split("train").frames)
+    limit = job.settings.trainer.limit_train_batches
+    return any(
+        recipe.ends_in_scrap(epoch, images) and (not limit or limit >= len(recipe.windows(epoch, images)))
+        for epoch in range(recipe.epochs)
+    )
+
+
 CHANGES = {  # by the version that brought each
     2: Change(
         "pictures with more than 8 bits or a fourth band keep their contrast",
         lambda job: any(_is_deep(frame.path) for frame in _frames(job)),
     ),
     3: Change("very large validation frames are searched in pieces", _validates_in_pieces),
+    4: Change("the few images left over in an epoch join the update before them", _trains_on_a_scrap),
 }
 RESULTS_VERSION = max(CHANGES)
 
