@@ -226,13 +226,13 @@ def test_a_table_is_scored_on_its_split(project, with_test_split, capsys):
 
 @pytest.mark.slow
 def test_the_comparison_tables_are_filled(with_test_split, tmp_path, monkeypatch):
-    def in_this_process(jobs):
+    def in_this_process(jobs, request):
         """A process each would double the time, and the checkpoints would take 10 GB."""
         for one in jobs:
             run_job(one)
             (RunFolder.of(one).path / "last.ckpt").unlink()
 
-    monkeypatch.setattr("openwater.experiments.sweeps.sweep.run_locally", in_this_process)
+    monkeypatch.setattr("openwater.experiments.sweeps.sweep.launch", in_this_process)
     tables = {"mfef_table6": (11, "val"), "mfef_table7": (11, "test"), "dflm_table9": (8, "val")}
     runs = tmp_path / "runs"
     small = ["epochs=1", "batch_size=2", "image_size=64", "backbone.pretrained=false", "logger=none"]

@@ -1,19 +1,19 @@
 """`train` and `sweep`."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from hydra.core.utils import env_override
+
 from openwater.api.hosting import invoked, restoring_libraries
-from openwater.config.invocation import ConfigDirs, Invocation, read_invocation
+from openwater.config.invocation import ConfigDirs, read_invocation
 from openwater.errors import OpenwaterError
-from openwater.experiments.sweeps.expansion import expand
+from openwater.experiments.sweeps.expansion import Request, asks_for_sweep, expand
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from openwater.experiments.runs.job import Job
     from openwater.experiments.runs.stored import Run
 
 
@@ -24,31 +24,36 @@ def train(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> "Run":
     >>> run.path, run.metrics["AP"], run.history
     """
     with invoked("train", overrides, config_dir, keys) as invocation:
-        if invocation.names_a_sweep:
-            raise OpenwaterError("A sweep has many runs. Give sweep= to openwater.sweep.")
-        (run,) = _train_all(invocation, multirun=False)
+        if asks_for_sweep(invocation):
+            raise OpenwaterError("sweep= and hydra.mode=MULTIRUN make many runs. Use openwater.sweep.")
+        (run,) = _train_all(expand(invocation.configs, invocation.overrides, multirun=False))
     return run
 
 
 def sweep(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> "pd.DataFrame":
     """Trains a run for each value of a key, or each row of `sweep=`. Returns them as `read_runs` does.
 
+    A search with `hydra/sweeper=optuna` adds each run's `trial`, the values that it tried, and its `score`.
+
     >>> table = openwater.sweep("neck=pan,imffnet", "seed=0,1,2", data={"root": "flights"})
     """
     with invoked("train", overrides, config_dir, keys) as invocation:
-        runs = _train_all(invocation, multirun=True)
+        request = expand(invocation.configs, invocation.overrides, multirun=True)
+        lines = _search(request) if request.search else [({}, run) for run in _train_all(request)]
 
     import pandas as pd
 
     from openwater.experiments.runs.stored import read_runs
 
+    runs = [run for _, run in lines if run]
     outputs = {run.path.parent for run in runs if run.status == "finished"}
     stored = {line["path"]: line for output in outputs for line in read_runs(output).to_dict("records")}
-    # A dry run has stored nothing.
-    planned = [
-        {"name": run.name, "status": run.status, "id": run.get("id"), "path": run.path} for run in runs
-    ]
-    return pd.DataFrame([stored.get(line["path"], line) for line in planned])
+    for run in runs:  # a dry run has stored nothing
+        stored.setdefault(
+            run.path, {"name": run.name, "status": run.status, "id": run.get("id"), "path": run.path}
+        )
+    # A trial's columns come first, and have the last word.
+    return pd.DataFrame([trial | stored[run.path] | trial if run else trial for trial, run in lines])
 
 
 def job_configs(*overrides: str, config_dir: ConfigDirs = (), multirun: bool = True) -> dict[str, Any]:
@@ -65,34 +70,33 @@ def job_configs(*overrides: str, config_dir: ConfigDirs = (), multirun: bool = T
     return configs
 
 
-def _train_all(invocation: Invocation, multirun: bool) -> list["Run"]:
-    request = expand(invocation.configs, invocation.overrides, multirun)
+def _train_all(request: Request) -> list["Run"]:
+    with _training(request):
+        from openwater.experiments.sweeps.sweep import Sweep
 
-    # Slow to import, so a typing mistake is caught first.
-    from openwater.experiments.sweeps.sweep import Sweep
-
-    with restoring_libraries():
         planned = Sweep(request)
         planned.check()
         if planned.settings.dry_run:
             planned.estimate()
             return planned.runs()
-        with _hiding_the_script(planned.jobs):
-            planned.train()
+        planned.train()
         planned.score_held_out_splits()
         planned.summarise()
     return planned.runs()
 
 
+def _search(request: Request) -> list[tuple[dict[str, Any], "Run | None"]]:
+    with _training(request):
+        from openwater.experiments.sweeps.search import Search
+
+        return Search(request).run()
+
+
 @contextmanager
-def _hiding_the_script(jobs: list["Job"]) -> Iterator[None]:
-    """Each child process would run the caller's script again, but needs it only for parts defined there."""
-    script = vars(sys.modules["__main__"])
-    hidden: dict[str, Any] = {name: script[name] for name in ("__file__", "__spec__") if name in script}
-    if not any(job.has_parts_in_main for job in jobs):
-        script.pop("__file__", None)
-        script["__spec__"] = None
-    try:
-        yield
-    finally:
-        script.update(hidden)
+def _training(request: Request) -> Iterator[None]:
+    """The slow imports begin here, after a typing mistake would have been caught."""
+    with env_override(request.hydra.environment), restoring_libraries():
+        from openwater.experiments.sweeps.launch import ending_the_fork_server
+
+        with ending_the_fork_server():
+            yield

@@ -74,13 +74,14 @@ def _run(command: str, options: argparse.Namespace) -> None:
     from openwater.cli import printing  # only now, so that --help is instant
     from openwater.config.invocation import read_invocation
     from openwater.console import show_messages
+    from openwater.experiments.sweeps.expansion import asks_for_sweep
 
     show_messages()
     if command == "list":
         printing.print_choices(openwater.list_choices(options.group, config_dir=options.config_dir))
         return
     invocation = read_invocation(command, options.overrides, options.config_dir)
-    is_sweep = command == "train" and (options.multirun or invocation.names_a_sweep)
+    is_sweep = command == "train" and (options.multirun or asks_for_sweep(invocation))
     if options.cfg and command == "train":
         from openwater.api.train import job_configs
 

@@ -3,12 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from openwater.config.composing import CONFIG_FOLDER, Configs, key_of, quoted, resolve_config
+from openwater.config.composing import CONFIG_FOLDER, Configs, in_quotes, key_of, resolve_config
+from openwater.config.interpolation import escape_all_but_interpolations
 from openwater.errors import OpenwaterError
 
 PATH_KEYS = {
@@ -20,6 +21,7 @@ TEXT_KEYS = {"name", "data.group_by"}
 MAPPING_KEYS = {"threshold"}  # whose own keys are the user's, such as the names of classes
 
 ConfigDirs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Quote = Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Invocation:
 
     def config(self) -> dict[str, Any]:
         """With interpolations resolved."""
-        return dict(resolve_config(self.configs.compose(self.command, self.overrides)[0]))
+        return dict(resolve_config(self.configs.compose(self.command, self.overrides)[0], self.configs.now))
 
 
 def read_invocation(
@@ -56,34 +58,40 @@ def read_invocation(
     for word in words:
         if not isinstance(word, str):
             raise OpenwaterError(f"A positional argument is text such as 'epochs=20', not {word!r}.")
-    overrides = [_protected(word) for word in words]
+
+    def quote(text: str) -> str:
+        return in_quotes(
+            escape_all_but_interpolations(text, lambda key: key in configs.compose(command, [])[0])
+        )
+
+    overrides = [_protected(word, quote) for word in words]
     for key, value in (keywords or {}).items():
         is_choice = isinstance(value, str) and (key in configs.groups() or key.startswith("hydra/"))
-        overrides += [_protected(f"{key}={value}")] if is_choice else _as_overrides(key, value)
+        overrides += [_protected(f"{key}={value}", quote)] if is_choice else _as_overrides(key, value, quote)
     return Invocation(command, overrides, configs)
 
 
-def _as_overrides(key: str, value: Any) -> Iterator[str]:
+def _as_overrides(key: str, value: Any, quote: Quote) -> Iterator[str]:
     """A dict sets the fields that it names, and leaves the others."""
     if isinstance(value, Mapping) and key not in MAPPING_KEYS:
         for name, child in value.items():
-            yield from _as_overrides(f"{key}.{name}", child)
+            yield from _as_overrides(f"{key}.{name}", child, quote)
     elif key in PATH_KEYS and isinstance(value, str | os.PathLike):
-        yield f"{key}={quoted(os.path.expanduser(value))}"  # noqa: PTH111 - Path would mangle a URL
+        yield f"{key}={quote(os.path.expanduser(value))}"  # noqa: PTH111 - Path would mangle a URL
     else:
-        yield f"{key}={_literal(key, value)}"
+        yield f"{key}={_literal(key, value, quote)}"
 
 
-def _literal(key: str, value: Any) -> str:
+def _literal(key: str, value: Any, quote: Quote) -> str:
     if isinstance(value, str | os.PathLike):
-        return quoted(os.fspath(value))
+        return quote(os.fspath(value))
     if isinstance(value, Mapping):
-        entries = (f"{_escaped(str(name))}:{_literal(key, child)}" for name, child in value.items())
+        entries = (f"{_escaped(str(name))}:{_literal(key, child, quote)}" for name, child in value.items())
         return f"{{{','.join(entries)}}}"
     if isinstance(value, list | tuple | range):
-        return f"[{','.join(_literal(key, item) for item in value)}]"
+        return f"[{','.join(_literal(key, item, quote) for item in value)}]"
     if hasattr(value, "tolist"):  # NumPy's numbers and arrays
-        return _literal(key, value.tolist())
+        return _literal(key, value.tolist(), quote)
     if value is None or isinstance(value, bool | int | float):
         return json.dumps(value)
     raise OpenwaterError(f"{key} cannot be of the type {type(value).__name__}.")
@@ -93,15 +101,16 @@ def _escaped(name: str) -> str:
     return re.sub(r"([\\()\[\]{}:=, \t])", r"\\\1", name)
 
 
-def _protected(word: str) -> str:
+def _protected(word: str, quote: Quote) -> str:
     """Hydra's grammar would split a path at a comma, and refuse its brackets and accents."""
     key, _, value = word.partition("=")
     name = key.lstrip("+")
     is_quoted = re.fullmatch(r"(['\"]).*\1", value)
     is_list = name == "data.labels" and re.fullmatch(r"\[.*\]", value)
-    if value in ("", "null") or is_quoted or is_list:
+    is_choice = re.fullmatch(r"choice\(.*\)", value) and not os.path.lexists(value)
+    if value in ("", "null") or is_quoted or is_list or is_choice:
         return word
     if name in PATH_KEYS or re.match(r"(~|\.\.?|[A-Za-z]:)?[/\\]", value):
-        return f"{key}={quoted(os.path.expanduser(value))}"  # noqa: PTH111 - Path would mangle a URL
+        return f"{key}={quote(os.path.expanduser(value))}"  # noqa: PTH111 - Path would mangle a URL
     is_accented_word = not value.isascii() and not value.startswith(("[", "{"))
-    return f"{key}={quoted(value)}" if name in TEXT_KEYS or is_accented_word else word
+    return f"{key}={quote(value)}" if name in TEXT_KEYS or is_accented_word else word

@@ -23,6 +23,7 @@ from openwater.experiments.report.gallery_examples import Gallery, Window, choos
 from openwater.experiments.report.measures import ACCURACY, Measure
 from openwater.experiments.report.page import Page
 from openwater.experiments.report.published import published_sheet
+from openwater.experiments.report.trials import Trials
 from openwater.experiments.runs.stored import FoundRuns, find_runs
 
 log = logging.getLogger(__name__)
@@ -73,13 +74,20 @@ def _add_section(
     pixels: dict[Window, np.ndarray],
 ) -> None:
     section = page.section(comparison.name, comparison.title)
-    section.items += page.add(section, results_sheet(comparison), differences_sheet(comparison))
+    if comparison.search:
+        trials = Trials(comparison, comparison.search)
+        section.items += page.add(section, trials.sheet(), trials.chart())
+        section.finding = trials.finding()
+    else:
+        section.items += page.add(section, results_sheet(comparison), differences_sheet(comparison))
     if not comparison.scored:
         section.items += page.add(section, published_sheet(comparison))
         return
-    section.facts, section.finding = _facts(comparison), _finding(comparison, metric)
+    section.facts = _facts(comparison)
     charts, parts = Charts(comparison, analyses), compute_breakdowns(comparison, analyses)
-    section.items += page.add(section, charts.differences(), published_sheet(comparison))
+    if not comparison.search:  # against the best of many, every difference would be biased
+        section.finding = _finding(comparison, metric)
+        section.items += page.add(section, charts.differences(), published_sheet(comparison))
     topics = {
         "Cost": page.add(section, charts.trade_offs(metric)),
         "Training": page.add(section, charts.training()),

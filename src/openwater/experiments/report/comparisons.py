@@ -54,6 +54,7 @@ class Comparison:
     data: str | None = None  # these three are its sweep's
     split: str = "val"
     whole_models: bool = False
+    search: dict[str, Any] | None = None  # its trials, if its rows are those of a search
 
     @property
     def scored(self) -> list[Entry]:
@@ -136,7 +137,7 @@ def _tables(manifest: dict[str, Any], entries: list[Entry]) -> Iterator[Comparis
             title += f", on {describe_data(next(entry.runs[0] for entry in part if entry.runs))}"
             notes.append("The sweep's other rows were scored on other data, and have a table of their own.")
         first = baseline if baseline in part else part[0]
-        kind = {key: manifest[key] for key in ("data", "split", "whole_models") if key in manifest}
+        kind = {key: manifest[key] for key in ("data", "split", "whole_models", "search") if key in manifest}
         yield Comparison(manifest["name"], title, part, first, notes, **kind)
 
 

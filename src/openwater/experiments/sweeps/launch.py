@@ -11,26 +11,19 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from multiprocessing.process import BaseProcess
-from typing import Any, cast
+from typing import Any
 
 import torch
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.plugins import Plugins
-from hydra.errors import HydraException, MissingConfigException
-from hydra.experimental.callback import Callback
-from hydra.types import HydraContext
-from hydra.utils import instantiate
-from omegaconf import DictConfig
 from rich.progress import Progress
 
-from openwater.config.composing import Configs, quoted
 from openwater.console import console, show_messages
 from openwater.errors import OpenwaterError
 from openwater.experiments.runs.folder import RunFolder
 from openwater.experiments.runs.job import Job
 from openwater.experiments.runs.train_job import record_failure, run_job
+from openwater.experiments.sweeps.expansion import Request
+from openwater.experiments.sweeps.hydra_launch import run_through_hydra
 from openwater.memory import keep_freed_memory
 from openwater.processes import Interrupted, end_with_parent, interruptible, starting_children
 
@@ -42,18 +35,29 @@ STOP_SECONDS = 15
 BUSY = 75  # a child's exit status
 
 
-def run_locally(jobs: Sequence[Job]) -> None:
-    """Runs that another sweep is training are left to the end, and taken over if that sweep dies."""
-    if busy := _run_each(jobs, wait=False):
+def launch(jobs: Sequence[Job], request: Request) -> None:
+    with _hiding_the_script(jobs):
+        if jobs and request.hydra.launcher:
+            run_through_hydra(jobs, request)
+        else:
+            run_locally(jobs, always_apart=request.search is not None)
+
+
+def run_locally(jobs: Sequence[Job], always_apart: bool = False) -> None:
+    """Runs that another sweep is training are left to the end, and taken over if that sweep dies.
+
+    A single job runs in this process, unless `always_apart`.
+    """
+    if busy := _run_each(jobs, always_apart, wait=False):
         log.info(f"Waiting for another process to finish {', '.join(job.name for job in busy)}.")
-        _run_each(busy, wait=True)
+        _run_each(busy, always_apart, wait=True)
 
 
-def _run_each(jobs: Sequence[Job], wait: bool) -> list[Job]:
+def _run_each(jobs: Sequence[Job], always_apart: bool, wait: bool) -> list[Job]:
     """Returns the busy ones. No other process could import a part that a notebook's cell defines."""
-    if len(jobs) < 2 or any(job.has_parts_in_main for job in jobs):
+    if len(jobs) < (1 if always_apart else 2) or any(job.has_parts_in_main for job in jobs):
         return [job for job in jobs if not run_job(job, wait)]
-    with _ending_the_fork_server(), Progress(console=console, disable=not console.is_jupyter) as bar:
+    with Progress(console=console, disable=not console.is_jupyter) as bar:
         task = bar.add_task("Sweep", total=sum(job.settings.epochs for job in jobs))
 
         def show_progress() -> None:
@@ -64,7 +68,21 @@ def _run_each(jobs: Sequence[Job], wait: bool) -> list[Job]:
 
 
 @contextmanager
-def _ending_the_fork_server() -> Iterator[None]:
+def _hiding_the_script(jobs: Sequence[Job]) -> Iterator[None]:
+    """Each child process would run the caller's script again, but needs it only for parts defined there."""
+    script = vars(sys.modules["__main__"])
+    hidden: dict[str, Any] = {name: script[name] for name in ("__file__", "__spec__") if name in script}
+    if not any(job.has_parts_in_main for job in jobs):
+        script.pop("__file__", None)
+        script["__spec__"] = None
+    try:
+        yield
+    finally:
+        script.update(hidden)
+
+
+@contextmanager
+def ending_the_fork_server() -> Iterator[None]:
     """It would hold half a gigabyte for as long as a notebook lives. Python has no public call for this."""
     server: Any = multiprocessing.forkserver._forkserver
     was_running = server._forkserver_pid is not None
@@ -159,54 +177,3 @@ def _stop(processes: Sequence[BaseProcess]) -> None:
     for process in processes:
         process.join(STOP_SECONDS)
         process.kill()
-
-
-def run_through_hydra(jobs: Sequence[Job], configs: Configs, overrides: Sequence[str]) -> None:
-    """A pre-empted job is submitted again by the launcher, and then resumes like any other."""
-    with configs.hydra():
-        try:
-            folder = f"hydra.sweep.dir={quoted(str(jobs[0].output / '.launcher'))}"
-            # By default submitit gives up on a job that runs out of time, though it could resume.
-            is_slurm = "hydra/launcher=submitit_slurm" in overrides
-            requeue = ["hydra.launcher.max_num_timeout=100"] if is_slurm else []
-            config = configs.compose_with_hydra("launch", [folder, *requeue, *overrides])
-        except MissingConfigException as error:
-            raise OpenwaterError(
-                f"There is no {error.missing_cfg_file}. For submitit's, run: pip install 'openwater[slurm]'"
-            ) from error
-        except HydraException as error:
-            raise OpenwaterError(" ".join(str(error).split())) from error
-        context = HydraContext(GlobalHydra.instance().config_loader(), cast(Any, _JobCallbacks(config)))
-        task = partial(_run_numbered, list(jobs), list(sys.path))
-        launcher = Plugins.instance().instantiate_launcher(
-            hydra_context=context, task_function=task, config=config
-        )
-        try:
-            launcher.launch([[f"job={number}"] for number in range(len(jobs))], initial_job_idx=0)
-        except RuntimeError as error:  # submitit's, for a job that died or could not be submitted
-            log.warning(
-                f"The launcher stopped waiting: {str(error).splitlines()[0]} "
-                f"Its logs are in {config.hydra.sweep.dir}"
-            )
-
-
-class _JobCallbacks(Callback):
-    """Those of `hydra.callbacks`, as the one object that a launcher calls."""
-
-    def __init__(self, config: DictConfig) -> None:
-        self.callbacks = [instantiate(callback) for callback in config.hydra.callbacks.values()]
-
-    def on_job_start(self, config: DictConfig, **details: Any) -> None:
-        for callback in self.callbacks:
-            callback.on_job_start(config=config, **details)
-
-    def on_job_end(self, config: DictConfig, job_return: Any, **details: Any) -> None:
-        for callback in reversed(self.callbacks):
-            callback.on_job_end(config=config, job_return=job_return, **details)
-
-
-def _run_numbered(jobs: Sequence[Job], import_path: Sequence[str], config: DictConfig) -> None:
-    sys.path += [place for place in import_path if place not in sys.path]  # for the user's own parts
-    keep_freed_memory()
-    show_messages()
-    run_job(jobs[config.job])

@@ -1,5 +1,6 @@
 """The table that is printed when a run or a sweep ends."""
 
+import json
 import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,6 +27,13 @@ def summary_row(label: str, results: Sequence[Result]) -> list[Any]:
         [value for result in results if (value := read(result)) is not None] for read, _ in COLUMNS.values()
     )
     return [label, len(results), *(statistics.fmean(values) if values else None for values in figures)]
+
+
+def format_value(value: Any) -> str:
+    """One that a search tried, for reading."""
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def print_summary(title: str, rows: Sequence[list[Any]]) -> None:

@@ -22,7 +22,7 @@ from openwater.experiments.runs.stored import Run
 from openwater.experiments.runs.tracking import wandb_run
 from openwater.experiments.sweeps import preflight
 from openwater.experiments.sweeps.expansion import ExpandedTable, Request
-from openwater.experiments.sweeps.launch import run_locally, run_through_hydra
+from openwater.experiments.sweeps.launch import launch
 from openwater.experiments.sweeps.protocol import manifest_protocols
 from openwater.experiments.sweeps.summary import HEADINGS, print_summary, summary_row
 from openwater.experiments.sweeps.tables import Table
@@ -44,15 +44,12 @@ class Sweep:
     """The jobs of a request, each of them once. A single run is a sweep of one."""
 
     def __init__(self, request: Request) -> None:
-        runs_elsewhere = any("slurm" in override for override in request.launcher_overrides)
-        make_job = JobMaker(request.name, runs_elsewhere)
+        make_job = JobMaker(request.name, runs_elsewhere=request.hydra.uses_slurm)
         self.request, self.tables = request, [_plan(expanded, make_job) for expanded in request.tables]
         unique: dict[tuple[Path, str], Job] = {}
         for job in (job for planned in self.tables for row in planned.jobs.values() for job in row):
             unique.setdefault((job.output, job.id), job)
         self.jobs = list(unique.values())
-        if not self.jobs:
-            raise OpenwaterError(f"No row of {request.name} is built, so there is nothing to train.")
         self.settings, self.output = self.jobs[0].settings, self.jobs[0].output
         self.has_trained = False
 
@@ -77,14 +74,11 @@ class Sweep:
         if len(self.jobs) > 1 or any(planned.table.split != "val" for planned in self.tables):
             for planned in self.tables:
                 _write_manifest(planned, self.output)
-        remaining, request = self.unfinished, self.request
+        remaining = self.unfinished
         self.has_trained = bool(remaining)
-        if remaining and request.launcher_overrides:
-            run_through_hydra(remaining, request.configs, request.launcher_overrides)
-        else:
-            run_locally(remaining)
+        launch(remaining, self.request)
         for job in self.jobs:
-            _time_if_untimed(job)
+            time_if_untimed(job)
 
     def score_held_out_splits(self) -> None:
         """A table may ask for a split that training never sees. Its scores go in a subfolder of each run."""
@@ -114,8 +108,12 @@ class Sweep:
         log.info(f"Results are in {where}\nFor the full report: {command}")
 
     def runs(self) -> list[Run]:
-        folders = [(job, RunFolder.of(job)) for job in self.jobs]
-        return [Run(folder.path, {"id": job.id, "name": job.name} | folder.result) for job, folder in folders]
+        return list(map(run_of, self.jobs))
+
+
+def run_of(job: Job) -> Run:
+    folder = RunFolder.of(job)
+    return Run(folder.path, {"id": job.id, "name": job.name} | folder.result)
 
 
 def _plan(expanded: ExpandedTable, make_job: JobMaker) -> PlannedTable:
@@ -152,7 +150,7 @@ def _write_manifest(planned: PlannedTable, output: Path) -> None:
     write_json(output / "sweeps" / f"{name}-{identity}.json", {"format": FORMAT} | manifest)
 
 
-def _time_if_untimed(job: Job) -> None:
+def time_if_untimed(job: Job) -> None:
     """A run that shared its device has no FPS yet."""
     folder = RunFolder.of(job)
     result = folder.result

@@ -1,0 +1,3 @@
+# Every trial is drawn at random.
+_target_: optuna.samplers.RandomSampler
+seed: 0
