@@ -3,7 +3,7 @@ weights: null # a .safetensors, .pt, .onnx or .xml file, or the folder of a run 
 trust: [] # modules of your own that those weights may name
 image_size: null # the long side to which frames are resized; null is the model's own, with very large frames in pieces
 views: # as for `train`; null keeps the model's own
-  {tile: null, overlap: null, whole_frame: null, flip: null, scales: null, margin: null}
+  {tile: null, overlap: null, whole_frame: null, flip: null, scales: null, margin: null, second_look: null, first_pass: null}
 device: auto # or cpu, gpu, cuda:1 or mps; exported models take the CPU unless told
 precision: null # of weights: fp32 unless bf16 or fp16 is given
 cuda_graph: false # not yet run on a GPU

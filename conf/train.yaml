@@ -29,6 +29,8 @@ views: # how the model looks at a frame; stored with the weights
   whole_frame: false # beside the tiles, the frame shrunk to one tile, for large objects
   flip: false # average with the mirror image
   scales: [1] # average over these shares of the working size
+  second_look: false # in place of scales: a cheap first pass, then full resolution only around small candidates
+  first_pass: null # its share of the working size; null chooses the smallest that loses nothing in validation
 
 dry_run: false # check every job, estimate hours and disk, and stop
 changed_code: ask # or reuse or retrain, for runs that an earlier openwater trained

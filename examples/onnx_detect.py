@@ -30,7 +30,8 @@ class Detector:
         )
         if set(self.preprocessing["views"]) - {"margin"}:  # a fixed shape includes its margin
             raise ValueError(
-                "This looks at a frame once: export with views.tile=0 views.flip=false views.scales=[1]."
+                "This looks at a frame once: export with "
+                "views.second_look=false views.tile=0 views.flip=false views.scales=[1]."
             )
         self.height, self.width = self.session.get_inputs()[0].shape[1:3]
         if not isinstance(self.height, int):

@@ -21,6 +21,7 @@ Size = tuple[int, int]  # width, height
 LEAST_TILE = 128
 LARGEST_INPUT = 8192  # a side. The activations of even the smallest model then take gigabytes
 LARGEST_TILED_FRAME = 32_000
+SECOND_LOOK_WINDOW = 128  # a side, at the working size
 MOST_SCALES = 16
 BATCH_SIZE = 16
 BATCH_PIXELS = BATCH_SIZE * 672 * 672  # larger inputs come in smaller batches
@@ -51,6 +52,8 @@ class Views:
     flip: bool = False
     scales: Sequence[float] = (1,)
     margin: bool = True  # the papers' grey border around a frame; Ultralytics predicts without it
+    second_look: bool = False  # in place of `scales`
+    first_pass: float = 0.5
 
     def __post_init__(self) -> None:
         check_count("views.tile", self.tile, 0)
@@ -61,7 +64,8 @@ class Views:
                 f"not {self.tile}."
             )
         check_number("views.overlap", self.overlap, 0.1, 0.5)
-        for name in ("whole_frame", "flip", "margin"):
+        check_number("views.first_pass", self.first_pass, 0.2, 0.8)
+        for name in ("whole_frame", "flip", "margin", "second_look"):
             if type(getattr(self, name)) is not bool:
                 raise OpenwaterError(f"views.{name} is true or false, not {getattr(self, name)}.")
         if not isinstance(self.scales, list | tuple) or not self.scales:
@@ -83,7 +87,8 @@ class Views:
 
     def differences(self) -> dict[str, Any]:
         """From one pass over the whole frame."""
-        unused = () if self.tile else ("overlap", "whole_frame")
+        unused = [] if self.tile else ["overlap", "whole_frame"]
+        unused.append("scales" if self.second_look else "first_pass")
         plain = asdict(Views())
         return {
             key: value for key, value in asdict(self).items() if value != plain[key] and key not in unused
@@ -104,7 +109,8 @@ class Views:
 
     def passes(self) -> list[tuple[float, bool]]:
         """The scale of each pass over a frame, and whether it is mirrored."""
-        return list(product(self.scales, [False, True] if self.flip else [False]))
+        scales = (1,) if self.second_look else self.scales
+        return list(product(scales, [False, True] if self.flip else [False]))
 
     def of(self, image: np.ndarray, original: Size, fixed: Size | None = None) -> list[View]:
         """`image` is a frame of size `original`, at the working size. An export may have a `fixed` input."""
@@ -118,10 +124,11 @@ class Views:
         return views
 
     def input_size(self, frame: Size, long_side: int) -> Size:
-        """The largest input that a frame gives."""
-        if self.tile:
-            return self.tile, self.tile
-        return padded_size(*fitted_size(*frame, long_side), self.margin)
+        """The one size of input that an export needs for such a frame."""
+        size = (
+            (self.tile, self.tile) if self.tile else padded_size(*fitted_size(*frame, long_side), self.margin)
+        )
+        return first_pass_size(size, self.first_pass) if self.second_look else size
 
     def _tiles(self, image: np.ndarray, original: Size) -> Iterator[tuple[np.ndarray, tuple[float, ...]]]:
         height, width = image.shape[:2]
@@ -135,6 +142,15 @@ class Views:
             yield image[top:bottom, left:right], tuple(region.tolist())
         if self.whole_frame:
             yield fit(image, self.tile), whole
+
+
+def first_pass_size(size: Size, first_pass: float) -> Size:
+    """Of the input that shows one of `size` at this share. It has room for a second look's window too."""
+    width, height = (
+        max(COARSEST_STRIDE * math.ceil(side * first_pass / COARSEST_STRIDE), SECOND_LOOK_WINDOW)
+        for side in size
+    )
+    return width, height
 
 
 def tile_spans(length: int, tile: int, overlap: float) -> list[tuple[int, int]]:

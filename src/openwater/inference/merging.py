@@ -65,10 +65,26 @@ def _stitched(views: Sequence[Seen]) -> Detections:
 
 def _averaged(passes: Sequence[Detections]) -> Detections:
     """A pass that missed an object counts as a score of 0."""
+    summed, _ = _summed(passes)
+    return summed._replace(scores=summed.scores / len(passes))
+
+
+def average_two_looks(first: Detections, second: Detections, was_seen_again: Tensor) -> Detections:
+    """As two passes are averaged, but what only the first look could see keeps its score. Best first."""
+    summed, groups = _summed([first, second])
+    had_two_looks = torch.cat([was_seen_again, torch.ones_like(second.labels, dtype=torch.bool)])
+    looks = torch.ones_like(summed.scores).index_fill(0, groups[had_two_looks], 2)
+    averaged = summed._replace(scores=summed.scores / looks)
+    order = averaged.scores.argsort(descending=True, stable=True)
+    return Detections(*(values[order] for values in averaged))
+
+
+def _summed(passes: Sequence[Detections]) -> tuple[Detections, Tensor]:
+    """Each object's mean box and total score, and the object that each detection belongs to."""
     everywhere, each_other = (OUTWARD * 1e9).expand(len(passes), 4), [list(range(len(passes)))] * len(passes)
     found, groups, leaders = _grouped(passes, everywhere, each_other)
     means, total = _weighted_mean(found.boxes, found.scores, groups, len(leaders))
-    return Detections(means, total / len(passes), found.labels[leaders])
+    return Detections(means, total, found.labels[leaders]), groups
 
 
 def _weighted_mean(boxes: Tensor, weights: Tensor, groups: Tensor, count: int) -> tuple[Tensor, Tensor]:

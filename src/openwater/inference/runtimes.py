@@ -50,7 +50,10 @@ class Runtime(ABC):
     @property
     def framing(self) -> Framing:
         frame_side = None if self.size_is_given else self.card.frame_side
-        return Framing(self.card.image_size, self.card.views, frame_side, self.input_size)
+        views, fixed = self.card.views, self.input_size
+        if fixed and views.second_look:  # the network is given a shrunk copy of each view, and windows of it
+            fixed = int(fixed[0] / views.first_pass), int(fixed[1] / views.first_pass)
+        return Framing(self.card.image_size, views, frame_side, fixed)
 
     @property
     def batch_size(self) -> int:

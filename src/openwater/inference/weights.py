@@ -5,7 +5,7 @@ Ultralytics' .pt files are read as if they were such files.
 
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,15 @@ BEST_WEIGHTS = "model.safetensors"
 
 
 @dataclass(frozen=True)
+class TunedSecondLook:
+    """A first pass that found what a full pass did in validation, and the thresholds that go with it."""
+
+    first_pass: float
+    thresholds: dict[str, float] | None
+    recall_thresholds: dict[str, list[float]] | None
+
+
+@dataclass(frozen=True)
 class ModelCard:
     architecture: Architecture
     classes: tuple[str, ...]
@@ -40,6 +49,17 @@ class ModelCard:
     views: Views = field(default_factory=Views)
     frame_side: int = ASSUMED_FRAME_SIDE  # the long side of the frames that training shrank to `image_size`
     own_code: dict[str, str] = field(default_factory=dict)  # a digest of each of the user's modules
+    second_look: TunedSecondLook | None = None  # with which it predicts by default, though `views` have none
+
+    def looking_twice(self, tuned: TunedSecondLook) -> "ModelCard":
+        views = replace(self.views, second_look=True, first_pass=tuned.first_pass)
+        return replace(
+            self,
+            views=views,
+            thresholds=tuned.thresholds,
+            recall_thresholds=tuned.recall_thresholds,
+            second_look=None,
+        )
 
     def to_json(self) -> str:
         stored = {"format": FORMAT, **asdict(self)}
@@ -47,12 +67,18 @@ class ModelCard:
             del stored["own_code"]
         if self.views.margin:  # cards are hashed into requests, and 0.1.0's have no such key
             del stored["views"]["margin"]
+        if not self.second_look:
+            del stored["second_look"]
+        if not self.views.second_look:
+            del stored["views"]["second_look"], stored["views"]["first_pass"]
         return json.dumps(stored)
 
     @classmethod
     def from_json(cls, text: str, source: Path) -> "ModelCard":
         fields = json.loads(text)
         check_format(source, fields.pop("format"), FORMAT)
+        if fields.get("second_look"):
+            fields["second_look"] = TunedSecondLook(**fields["second_look"])
         return cls(
             **fields | {"classes": tuple(fields["classes"]), "views": Views(**fields.get("views", {}))}
         )

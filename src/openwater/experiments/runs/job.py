@@ -34,7 +34,17 @@ from openwater.training.fit import check_work_for_each_device
 
 log = logging.getLogger(__name__)
 
-NAMED_GROUPS = ("backbone", "pooling", "neck", "head", "assigner", "box_loss", "augmentation", "recipe")
+NAMED_GROUPS = (
+    "backbone",
+    "pooling",
+    "neck",
+    "head",
+    "assigner",
+    "box_loss",
+    "class_loss",
+    "augmentation",
+    "recipe",
+)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from openwater.inference.runtimes import (
     open_runtime,
 )
 from openwater.inference.scoring import check_classes, detect
+from openwater.inference.second_look import first_input
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,9 @@ def quantize(
     def prepare(file: Path) -> np.ndarray:
         views = list(floating.framing.views_of(read_image(file)))
         view = views[file.stat().st_size % len(views)]  # any, but the same each time
-        return letterbox([view.pixels], view.input_size).numpy()
+        return first_input(
+            letterbox([view.pixels], view.input_size), card.model.views, card.input_size
+        ).numpy()
 
     frames = dataset.split("train").frames
     count = min(most_images, len(frames))
@@ -65,7 +68,10 @@ def _measure(runtime: Runtime, dataset: Dataset) -> dict[str, Any]:
 
     split, cap = dataset.split("val"), dataset.detection_cap
     metrics = coco_metrics(split, detect(runtime, split, cap), cap)
-    size = next(iter(runtime.framing.views_of(read_image(split.frames[0].path)))).input_size
+    size = (
+        runtime.input_size
+        or next(iter(runtime.framing.views_of(read_image(split.frames[0].path)))).input_size
+    )
     speed = time_network(runtime, size, runtime.device, runtime.description, takes_batches=False)
     return {
         "AP": metrics["AP"],

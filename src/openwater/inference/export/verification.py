@@ -15,6 +15,7 @@ from openwater.data.views import LARGEST_INPUT, Views
 from openwater.errors import OpenwaterError
 from openwater.evaluation.metrics import MIN_SCORE
 from openwater.inference.runtimes import Runtime
+from openwater.inference.second_look import first_input
 
 
 class Differences(NamedTuple):
@@ -55,7 +56,8 @@ def _probes(exported: Runtime, frames: Sequence[np.ndarray]) -> list[Tensor]:
         side = framing.views.tile if framing.image_size > LARGEST_INPUT else framing.image_size
         framing = replace(framing, image_size=side or framing.image_size, views=Views())
     first_views = ([next(iter(framing.views_of(frame))) for frame in group] for group in groups)
-    return [letterbox([view.pixels for view in views], views[0].input_size) for views in first_views]
+    batches = (letterbox([view.pixels for view in views], views[0].input_size) for views in first_views)
+    return [first_input(batch, framing.views, exported.input_size) for batch in batches]
 
 
 def _differences(original: Runtime, exported: Runtime, batch: Tensor) -> Tensor:
