@@ -19,9 +19,9 @@ pytestmark = [
 ]
 
 
-def data(workers, kind=TrainingBatches):
+def data(workers, kind=TrainingBatches, images=32):
     """Epochs of two updates, each of eight batches."""
-    made = job("data.limit=32", "epochs=2", "recipe.warmup_epochs=0", "recipe.min_warmup_batches=0")
+    made = job(f"data.limit={images}", "epochs=2", "recipe.warmup_epochs=0", "recipe.min_warmup_batches=0")
     recipe = build(made.settings.recipe | {"images_per_update": 16})
     val = EvaluationBatches(made.dataset.split("val"), made.frames("val"), 96, made.card.views)
     feed = DetectionData(kind(made.frames("train"), Augmentation(1.0), 96, 2, 0), val, recipe, workers)
@@ -43,6 +43,20 @@ def test_the_next_update_is_loaded_during_the_step(workers):
     assert len(next(feed.windows(0)).batches) == 8
     assert all(loaded.acquire(timeout=30) for _ in range(16))
     feed.teardown()
+
+
+def test_ranks_share_an_update_with_its_scrap_and_keep_their_stacks_full():
+    shares = []
+    for rank in range(2):
+        feed = data(0, images=35)
+        vars(feed.trainer).update(global_rank=rank, world_size=2)
+        shares.append([window.batches for epoch in range(2) for window in feed.windows(epoch)])
+    sizes = [[[len(batch.images) for batch in window] for window in share] for share in shares]
+    assert sizes == [[[2] * 4, [2] * 5] * 2, [[2] * 4, [2] * 4 + [1]] * 2]
+    resumed = data(0, images=35)
+    for number, alone in enumerate(resumed.windows(1), start=2):
+        for rank, share in enumerate(shares):
+            torch.testing.assert_close(share[number], alone.batches[rank::2], rtol=0, atol=0)
 
 
 def mapped_file(tensor):
