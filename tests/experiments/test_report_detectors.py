@@ -6,20 +6,26 @@ from dataclasses import replace
 import pytest
 from experiments.test_report_tables import BASE, OTHER, comparisons, full_size_entry, paper_table
 from staged_runs import settings_id, shaken, stage_manifest, stage_run
-from support import result
+from support import result, settings
 
 from openwater import datasets
 from openwater.experiments.report.comparability import find_departures
 from openwater.experiments.report.comparison_tables import results_sheet
 from openwater.experiments.report.published import published_sheet
+from openwater.experiments.report.training_columns import TRAINING_COLUMNS
 from openwater.experiments.runs.result import record_scores, write_predictions
-from openwater.experiments.runs.stored import read_runs
+from openwater.experiments.runs.stored import StoredSettings, read_runs
 from openwater.experiments.sweeps.tables import Row, Table
 from openwater.outputs import write_result
 
 
 def texts(sheet):
     return {row[0].text: [cell.text for cell in row[1:]] for row in sheet.rows}
+
+
+def test_a_named_optimiser_is_shown():
+    config = settings("recipe=adamw", "recipe.optim._target_=torch.optim.RMSprop")
+    assert TRAINING_COLUMNS["Optimiser"](StoredSettings.from_config(config)) == "RMSprop, rate 0.003, batch 8"
 
 
 def test_each_row_shows_how_it_was_trained():

@@ -7,7 +7,7 @@ from openwater.experiments.runs.stored import StoredSettings
 
 def _optimiser(settings: StoredSettings) -> str:
     recipe, batch_size = settings.recipe, settings.batch_size
-    words = [recipe["_target_"].rpartition(".")[2].removesuffix("Recipe")]
+    words = [recipe.get("optim", recipe)["_target_"].rpartition(".")[2].removesuffix("Recipe")]
     if "lr" in recipe:  # a user's own recipe may have other keys
         words.append(f"rate {recipe['lr']:g}")
     if update := recipe.get("images_per_update"):
