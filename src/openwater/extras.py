@@ -11,6 +11,7 @@ EXTRAS = {
     "onnxscript": "export",
     "openvino": "openvino",
     "nncf": "openvino",
+    "optuna": "optuna",
     "tensorboard": "tensorboard",
     "transformers": "rtdetr",
 }
