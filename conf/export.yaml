@@ -10,6 +10,7 @@ frame_size: null # a camera's WIDTHxHEIGHT, such as 1920x1080, fixes the input's
 image_size: null # the long side to which frames are resized; null is the model's own
 views: # as for `train`; null keeps the model's own
   {tile: null, overlap: null, whole_frame: null, flip: null, scales: null, margin: null, second_look: null, first_pass: null}
+classes: null # rename, merge or drop the model's classes, as {person:swimmer,car:null}; * is every other class
 threshold: null # to store in place of the model's, as for predict
 recall: null
 device: cpu # where the original runs when the export is compared with it: or gpu, cuda:1 or mps

@@ -4,6 +4,7 @@ defaults:
 
 source: null # an image, a folder, a video, a camera's number or a stream's URL
 output: null # null is a new folder under outputs/predict/; a stopped search resumes in its own
+classes: null # rename, merge or drop the model's classes, as {person:swimmer,car:null}; * is every other class
 threshold: null # the least score: one for every class, or some by name as {swimmer:0.1}; null is the stored ones
 recall: null # take the thresholds that gave this recall on validation
 draw: true # write annotated pictures or a video

@@ -13,6 +13,7 @@ defaults:
 seed: 0
 output: runs
 weights: null # start from these, and take their architecture unless a model key is given
+classes: null # which of the data's classes each class of those weights starts, as {person:swimmer}
 trust: [] # modules of your own that those weights may name
 
 working_size: null # a long side: train on crops of image_size from frames of this size, and run at this size

@@ -2,6 +2,8 @@
 _target_: openwater.datasets.folder
 root: data/seadronessee
 limit: null  # images per split, spread evenly over it
+classes: null  # rename, merge or drop classes, as {ship:boat,car:null}; dropped objects become ignore regions
+single_class: false  # make one class of all that are kept
 detection_cap: null  # detections scored per image; null follows the most crowded frame, from 100 up
 holdout: 0  # to choose settings without looking at val: score this share of train, from the end of each clip
 background:  # folders of unlabelled empty sea to add to a split

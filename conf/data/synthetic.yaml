@@ -7,3 +7,5 @@ height: 360
 object_scale: 2.0  # 1 gives the sizes, in pixels, that SeaDronesSee's objects have at an input of 640
 seed: 0
 limit: null  # images per split
+classes: null  # rename, merge or drop classes, as {ship:boat,car:null}; dropped objects become ignore regions
+single_class: false  # make one class of all that are kept

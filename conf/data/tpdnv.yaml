@@ -5,6 +5,8 @@ tinyperson: null  # or name each source's folder, wherever it is
 dior: null
 nwpu: null
 limit: null  # images per split
+classes: null  # rename, merge or drop classes, as {ship:boat,car:null}; dropped objects become ignore regions
+single_class: false  # make one class of all that are kept
 detection_cap: null  # detections scored per image; null follows the most crowded frame
 
 max_object_size: 32  # an object with more area than this squared becomes a region to ignore

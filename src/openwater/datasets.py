@@ -1,13 +1,15 @@
 """The data sets that configs name with `_target_`. These names are stable; docs/data.md explains the keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from openwater.data.classes import Renames, with_classes
 from openwater.data.generated import tpdnv as reconstruction
 from openwater.data.generated.synthetic import Scenes
 from openwater.data.index import Dataset
 from openwater.data.indexing.preparation import (
+    Draw,
     finish_dataset,
     with_backgrounds,
     with_holdout,
@@ -33,8 +35,14 @@ def folder(
     regroup: bool = False,
     holdout: float = 0,
     detection_cap: int | None = None,
+    classes: Renames = None,
+    single_class: bool = False,
+    divide: Callable[[Dataset, Draw], Dataset] = with_validation,
 ) -> Dataset:
-    """The data set under `root`, in any format that we read, with at most `limit` images per split."""
+    """The data set under `root`, in any format that we read, with at most `limit` images per split.
+
+    `divide` is no setting: `evaluate` passes its own way to choose val where the files name none.
+    """
     _check_optional_counts(limit=limit, detection_cap=detection_cap)
     check_number("data.val_fraction", val_fraction, 0.001, 1)
     check_number("data.holdout", holdout, 0, 0.9)
@@ -56,9 +64,10 @@ def folder(
         group_by=group_by,
         skip=list(empty_sea.values()),
     )
-    dataset = with_validation(supplied, group_by, val_fraction, split_seed, regroup)
+    dataset = divide(supplied, Draw(group_by, val_fraction, split_seed, regroup))
     dataset = with_backgrounds(with_holdout(dataset, group_by, holdout) if holdout else dataset, empty_sea)
     keeps_supplied_val = "val" in supplied.splits and not regroup and not holdout
+    dataset = with_classes(dataset, classes, single_class)  # only now, so that no map moves an image to val
     return finish_dataset(dataset, limit, detection_cap, group_by if keeps_supplied_val else None)
 
 
@@ -70,13 +79,16 @@ def synthetic(
     object_scale: float = 2.0,
     seed: int = 0,
     limit: int | None = None,
+    *,
+    classes: Renames = None,
+    single_class: bool = False,
 ) -> Dataset:
     """Generated sea scenes. With `limit`, only the first so many of each split are made."""
     _check_optional_counts(limit=limit)
     scenes = Scenes(train_images, val_images, width, height, object_scale, seed)
     if limit is not None:
         scenes = replace(scenes, train_images=min(train_images, limit), val_images=min(val_images, limit))
-    return replace(folder(scenes.folder()), name="synthetic")
+    return replace(folder(scenes.folder(), classes=classes, single_class=single_class), name="synthetic")
 
 
 def tpdnv(
@@ -96,6 +108,8 @@ def tpdnv(
     test_fraction: float = 0.2,
     seed: int = 0,
     detection_cap: int | None = None,
+    classes: Renames = None,
+    single_class: bool = False,
 ) -> Dataset:
     """A reconstruction of MFEF-YOLO's TPDNV from the user's copies of its sources. See docs/tpdnv.md."""
     _check_optional_counts(limit=limit, detection_cap=detection_cap)
@@ -123,7 +137,7 @@ def tpdnv(
         repairs=[repair for source in sources.values() for repair in source.repairs],
         folders=(*built.folders, *(path for source in sources.values() for path in source.folders)),
     )
-    return finish_dataset(dataset, limit, detection_cap, group_by=None)
+    return finish_dataset(with_classes(dataset, classes, single_class), limit, detection_cap, group_by=None)
 
 
 def _check_optional_counts(**values: int | None) -> None:

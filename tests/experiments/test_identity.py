@@ -131,7 +131,7 @@ def test_a_run_of_the_first_release_is_current_unless_its_pictures_are_deep(scen
     assert found.count(results_version.CHANGES[2].what) == changes
 
 
-# Another value for each key, or the argument that gives one. `weights` has tests of its own.
+# Another value for each key, or the argument that gives one. `weights` and `classes` have their own tests.
 OTHER_VALUES = {
     **{"model": "model.depth=1", "backbone": "backbone=timm", "pooling": "pooling=rfb", "neck": "neck=afpn"},
     **{"head": "head.box_gain=7", "data": "data.seed=1", "augmentation": "augmentation.flip=0"},
@@ -161,7 +161,7 @@ DECLARED |= {f"trainer.{field.name}": field for field in fields(TrainerSettings)
 def test_every_key_says_truly_whether_it_decides_the_id(key):
     decides = DECLARED[key].metadata.get("decides_id")
     assert decides in (True, False), f"Declare {key} with setting(decides_id=…)."
-    if key not in ("weights", "trainer"):
+    if key not in ("weights", "classes", "trainer"):
         value = str(OTHER_VALUES[key])
         change = value if "=" in value.split()[0] else f"{key}={value}"
         assert (job("working_size=256", *change.split()).id != job("working_size=256").id) == decides

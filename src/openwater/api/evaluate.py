@@ -8,7 +8,7 @@ from openwater.config.commands import EvaluateSettings, read_settings, refuse_un
 from openwater.config.invocation import ConfigDirs
 from openwater.outputs import read_result
 
-KEYS_OF_A_MODEL = ("image_size", "views", "device", "precision", "cuda_graph")
+KEYS_OF_A_MODEL = ("image_size", "views", "device", "precision", "cuda_graph", "nms_iou")
 
 
 def evaluate(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> Evaluation:
@@ -26,5 +26,5 @@ def evaluate(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> Evalu
         with restoring_libraries():
             from openwater.experiments.evaluation import write_evaluation
 
-            folder = write_evaluation(settings)
+            folder = write_evaluation(settings, invocation.given_keys)
     return Evaluation(folder, read_result(folder), settings.recall)

@@ -41,7 +41,9 @@ def export(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> Export:
 
 def _write_export(settings: ExportSettings) -> Path:
     from openwater.building import build
+    from openwater.data.classes import map_classes, without_idle_class_keys
     from openwater.experiments.runs.identity import digest
+    from openwater.inference.class_mapping import with_mapped_head
     from openwater.inference.export.int8 import check_calibration_data, quantize
     from openwater.inference.export.onnx_export import OPSET
     from openwater.inference.export.writing import FILES, make_export_card, settle_precision, write_verified
@@ -60,14 +62,19 @@ def _write_export(settings: ExportSettings) -> Path:
     )
     if not isinstance(original, TorchRuntime):
         raise OpenwaterError(f"{file} is an export already. Give the .safetensors weights that it came from.")
+    mapped = map_classes(original.card.classes, settings.classes)
+    if settings.classes:
+        original = with_mapped_head(original, mapped)
     card = make_export_card(original, precision, settings.frame_size, settings.threshold, settings.recall)
     dataset, calibration = None, None
     if precision == "int8":
         dataset = build(settings.data)
         check_calibration_data(dataset, original)
-        calibration = [settings.data, settings.calibration_images, dataset.split("train").fingerprint()]
+        data = without_idle_class_keys(settings.data)
+        calibration = [data, settings.calibration_images, dataset.split("train").fingerprint()]
 
-    request = digest(["export", content_digest(file), kind, card.to_metadata(), calibration])
+    asked = ["export", content_digest(file), kind, card.to_metadata(), calibration]
+    request = digest([*asked, mapped.targets] if settings.classes else asked)
     folder = output_folder(settings.output, OUTPUTS / "export", name_of(file), kind, precision, request)
     if dataset:
         dataset.check_output(folder)

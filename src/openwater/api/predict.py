@@ -35,8 +35,8 @@ def predict(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> Predic
 
 
 def _search(settings: PredictSettings, folder: Path) -> Path:
-    from openwater.inference.loading import open_model, settle_thresholds
-    from openwater.inference.predictor import Predictor
+    from openwater.data.classes import without_idle_class_keys
+    from openwater.inference.loading import make_predictor, open_model
     from openwater.inference.runtimes import model_file
     from openwater.inference.search_job import WRITTEN, SearchJob, digest_request
     from openwater.inference.sources import find_sources
@@ -49,12 +49,13 @@ def _search(settings: PredictSettings, folder: Path) -> Path:
         )
     runtime = open_model(settings.given_weights, recall=settings.recall, **settings.model_options())
     options = {key: value for key, value in asdict(settings).items() if key != "output"}
-    request = digest_request(options, model_file(settings.given_weights), sources)
+    request = digest_request(without_idle_class_keys(options), model_file(settings.given_weights), sources)
     check_free(folder, WRITTEN, request)
-    thresholds = settle_thresholds(runtime.card, settings.threshold, settings.recall)
-    shown = ", ".join(f"{name} {least:.3g}" for name, least in thresholds.items())
+    predictor = make_predictor(
+        runtime, settings.classes, settings.threshold, settings.recall, settings.batch_size
+    )
+    shown = ", ".join(f"{name} {least:.3g}" for name, least in predictor.thresholds.items())
     log.info(f"On {runtime.description}, with the thresholds {shown}")
-    predictor = Predictor(runtime, thresholds, settings.batch_size)
     job = SearchJob(
         predictor,
         sources,

@@ -59,6 +59,8 @@ class RuntimeSettings(WeightsSettings):
 class EvaluateSettings(RuntimeSettings):
     predictions: Path | None  # a COCO results file from any tool, in place of weights
     data: Section  # the data set
+    classes: Section | None  # renames, merges or drops the classes of the model or of the predictions
+    nms_iou: float | None = setting(least=0, most=1)  # None is the model's own, and 1 suppresses nothing
     split: str  # an unlabelled one gives a submission
     name: str | None  # of its row in a report; None takes the file's or the run's
     recall: float | None = setting(least=0, most=1)  # choose thresholds for this, and not for the best F2
@@ -74,6 +76,7 @@ class EvaluateSettings(RuntimeSettings):
 @dataclass(frozen=True, kw_only=True)
 class PredictSettings(RuntimeSettings):
     source: int | str | None  # an image, a folder, a video, a camera's number or a stream's URL
+    classes: Section | None  # renames, merges or drops the model's classes
     threshold: float | dict[str, float] | None = setting(least=0, most=1)  # the least score, or some by class
     recall: float | None = setting(least=0, most=1)  # take the thresholds that gave this on validation
     draw: bool  # write annotated pictures or a video
@@ -116,6 +119,7 @@ class ExportSettings(WeightsSettings):
     format: Literal["onnx", "openvino"]
     precision: str  # fp32 or fp16; OpenVINO also has int8
     frame_size: str | None  # a camera's WIDTHxHEIGHT fixes the input's shape at one such frame
+    classes: Section | None  # renames, merges or drops the model's classes
     threshold: float | dict[str, float] | None = setting(least=0, most=1)  # to store in place of the model's
     recall: float | None = setting(least=0, most=1)  # store the thresholds that gave this on validation
     data: Section  # for int8: calibrated on its training split, and measured on its validation split

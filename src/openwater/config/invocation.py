@@ -10,6 +10,7 @@ from typing import Any
 
 from openwater.config.composing import CONFIG_FOLDER, Configs, in_quotes, key_of, resolve_config
 from openwater.config.interpolation import escape_all_but_interpolations
+from openwater.config.mappings import MAPPING_KEYS, mapping_literal, read_mappings
 from openwater.errors import OpenwaterError
 
 PATH_KEYS = {
@@ -18,7 +19,6 @@ PATH_KEYS = {
     *(f"data.background.{split}" for split in ("train", "val", "test")),
 }
 TEXT_KEYS = {"name", "data.group_by"}
-MAPPING_KEYS = {"threshold"}  # whose own keys are the user's, such as the names of classes
 
 ConfigDirs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Quote = Callable[[str], str]
@@ -64,7 +64,7 @@ def read_invocation(
             escape_all_but_interpolations(text, lambda key: key in configs.compose(command, [])[0])
         )
 
-    overrides = [_protected(word, quote) for word in words]
+    overrides = [_protected(word, quote) for word in read_mappings(words)]
     for key, value in (keywords or {}).items():
         is_choice = isinstance(value, str) and (key in configs.groups() or key.startswith("hydra/"))
         overrides += [_protected(f"{key}={value}", quote)] if is_choice else _as_overrides(key, value, quote)
@@ -73,7 +73,9 @@ def read_invocation(
 
 def _as_overrides(key: str, value: Any, quote: Quote) -> Iterator[str]:
     """A dict sets the fields that it names, and leaves the others."""
-    if isinstance(value, Mapping) and key not in MAPPING_KEYS:
+    if isinstance(value, Mapping) and key in MAPPING_KEYS:
+        yield f"{key}={mapping_literal(key, value)}"
+    elif isinstance(value, Mapping):
         for name, child in value.items():
             yield from _as_overrides(f"{key}.{name}", child, quote)
     elif key in PATH_KEYS and isinstance(value, str | os.PathLike):
@@ -112,5 +114,5 @@ def _protected(word: str, quote: Quote) -> str:
         return word
     if name in PATH_KEYS or re.match(r"(~|\.\.?|[A-Za-z]:)?[/\\]", value):
         return f"{key}={quote(os.path.expanduser(value))}"  # noqa: PTH111 - Path would mangle a URL
-    is_accented_word = not value.isascii() and not value.startswith(("[", "{"))
+    is_accented_word = not value.isascii() and not value.startswith(("[", "{")) and name not in MAPPING_KEYS
     return f"{key}={quote(value)}" if name in TEXT_KEYS or is_accented_word else word

@@ -83,6 +83,7 @@ class TrainSettings:
     neck: Section = setting(decides_id=True)
     head: Section = setting(decides_id=True)
     weights: Path | None = setting(decides_id=True, through="the file's digest")  # to start from
+    classes: Section | None = setting(decides_id=True)  # from the classes of those weights to the data's
     trust: list[str] = setting(decides_id=False)  # the user's modules that those weights may name
 
     data: Section = setting(decides_id=True, through="the fingerprint of its labels and files")
@@ -113,6 +114,8 @@ class TrainSettings:
 
     def __post_init__(self) -> None:
         check_image_size(self.image_size)
+        if self.classes and not self.weights:
+            raise OpenwaterError("classes= maps the classes of weights=. For the data's, use data.classes=.")
         check_named_targets("callbacks", self.callbacks)
 
     @classmethod

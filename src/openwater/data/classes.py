@@ -8,6 +8,7 @@ import numpy as np
 
 from openwater.data.formats.tree import fold_name
 from openwater.data.index import NO_CLASS, Dataset, Frame, LabelledClass, Split
+from openwater.data.indexing.assembly import IGNORED_NAME
 from openwater.errors import OpenwaterError, suggest
 
 Renames = Mapping[Any, Any] | None  # old name → new name, or None to drop it. YAML may make numbers of both
@@ -101,13 +102,23 @@ def class_in_split(name: object, split: Split) -> int | None:
     return 0 if split.is_single_class else None
 
 
+def without_idle_class_keys(config: Mapping[str, Any]) -> dict[str, Any]:
+    """For the digest of a request, which these keys change only when they are used."""
+    kept = {key: value for key, value in config.items() if value or key not in ("classes", "single_class")}
+    if isinstance(kept.get("classes"), Mapping):  # names and numbers cannot be sorted together
+        kept["classes"] = {str(old): new for old, new in kept["classes"].items()}
+    return kept
+
+
 def with_classes(dataset: Dataset, renames: Renames, single_class: bool) -> Dataset:
     """The objects of a dropped class become regions that every class ignores."""
     if not isinstance(single_class, bool):
         raise OpenwaterError(f"data.single_class is true or false, not {single_class}.")
-    if renames is None and not single_class:
+    if renames in (None, {}) and not single_class:
         return dataset
     mapped = map_classes(dataset.classes, renames, "data.classes")
+    if unfit := [name for name in mapped.names if IGNORED_NAME.fullmatch(class_key(name))]:
+        raise OpenwaterError(f"data.classes: {unfit[0]} is no class. To make ignore regions, write null.")
     if single_class:
         mapped = mapped.then([SINGLE_CLASS], [0] * len(mapped.names))
     splits = {name: _mapped_split(split, mapped, single_class) for name, split in dataset.splits.items()}

@@ -1,32 +1,34 @@
 """Scoring a model's or another tool's detections on a split, as a row for a report."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from openwater.boxes import Detections
-from openwater.building import build
 from openwater.config.commands import EvaluateSettings
+from openwater.data.classes import ClassMap, match_classes, without_idle_class_keys
 from openwater.data.index import Dataset, Split
 from openwater.data.indexing.image_checks import check_images
 from openwater.errors import OpenwaterError
 from openwater.evaluation.predictions import (
     AGNOSTIC_SUBMISSION,
     SUBMISSION,
-    check_units,
-    read_predictions,
+    import_predictions,
+    to_records,
     write_submissions,
 )
 from openwater.evaluation.recall_plots import FALSE_ALARMS_PLOT, PRECISION_PLOT, write_plots
 from openwater.evaluation.thresholds import recall_curves, thresholds_of
 from openwater.experiments.runs.identity import digest
 from openwater.experiments.runs.result import record_scores, write_predictions
-from openwater.files import write_file
+from openwater.experiments.scored_data import read_scored_data
+from openwater.files import write_json
 from openwater.hardware import has_device_to_itself
 from openwater.inference.calibration import taking_whole, with_thresholds
-from openwater.inference.loading import open_model
+from openwater.inference.class_mapping import mapped_card
+from openwater.inference.loading import open_model, set_nms_iou
 from openwater.inference.runtime_profile import model_profile
 from openwater.inference.runtimes import Runtime, TorchRuntime, model_file
 from openwater.inference.scoring import check_classes, detect
@@ -48,25 +50,28 @@ log = logging.getLogger(__name__)
 SCORED_FILES = (PREDICTIONS, LABELS, FALSE_ALARMS_PLOT, PRECISION_PLOT)
 
 
-def write_evaluation(settings: EvaluateSettings) -> Path:
+def write_evaluation(settings: EvaluateSettings, given_keys: Collection[str] = ()) -> Path:
     """Returns the folder that holds the result."""
     if settings.predictions:
         file, runtime = settings.predictions, None
     else:
         file = model_file(settings.given_weights)
         runtime = open_model(file, **settings.model_options())
-    dataset = build(settings.data)
+        if settings.nms_iou is not None:
+            set_nms_iou(runtime, settings.nms_iou)
+    dataset = read_scored_data(settings.data, settings.split, file, given_keys)
     split = dataset.split(settings.split)
     for note in dataset.notes:
         log.warning(note)
     _check(settings, runtime, split)
-    detections = None if runtime else read_predictions(file, split)
-    if detections:
-        check_units(detections, split, file)
+    detections = None if runtime else import_predictions(file, split, settings.classes)
 
     name = settings.name or name_of(file)
     model = runtime and _describe(runtime, split)
-    asked = [name, settings.data, settings.recall, settings.store]
+    asked = [name, without_idle_class_keys(settings.data), settings.recall, settings.store]
+    changes = _changes(settings)
+    if changes:
+        asked.append(changes)
     request = digest(["evaluate", content_digest(file), model, split.fingerprint(), *asked])
     parent = Path("runs") if split.labelled else OUTPUTS / "submissions"
     folder = output_folder(settings.output, parent, name, split.name, request)
@@ -76,11 +81,11 @@ def write_evaluation(settings: EvaluateSettings) -> Path:
         files.append(BEST_WEIGHTS)
     check_free(folder, files, request)
 
-    result: dict[str, Any] = {"name": name, "request": request, "source": str(file.resolve())}
+    result: dict[str, Any] = {"name": name, "request": request, "source": str(file.resolve()), **changes}
     with staged_output(folder) as stage:
         if runtime:
             log.info(f"{name}: {len(split.frames):,} {split.name} images on {runtime.description}")
-            detections = detect(runtime, split, dataset.detection_cap)
+            detections = detect(runtime, split, dataset.detection_cap, _matched(settings, runtime, split))
             timed = settings.speed and has_device_to_itself(runtime.device)
             result["profile"] = model_profile(runtime, timed)
         assert detections is not None
@@ -88,13 +93,25 @@ def write_evaluation(settings: EvaluateSettings) -> Path:
             if runtime:
                 result |= record_scores(stage, dataset, split, write_predictions(stage, split, detections))
             else:  # rounding another tool's boxes would move them across IoU thresholds
-                write_file(stage / PREDICTIONS, file.read_bytes())
+                write_json(stage / PREDICTIONS, to_records(split, detections, rounded=False), indent=None)
                 result |= record_scores(stage, dataset, split, detections)
             result |= _thresholds(stage, settings, runtime, split, detections, dataset.detection_cap)
         else:
             result |= _submission(stage, dataset, split, detections)
         write_result(stage, result)
     return folder
+
+
+def _changes(settings: EvaluateSettings) -> dict[str, Any]:
+    """What the caller changed of the model or the predictions."""
+    changes = without_idle_class_keys({"classes": settings.classes})
+    if settings.nms_iou is not None:
+        changes["nms_iou"] = settings.nms_iou
+    return changes
+
+
+def _matched(settings: EvaluateSettings, runtime: Runtime, split: Split) -> ClassMap:
+    return match_classes(runtime.card.classes, split, settings.classes)
 
 
 def _describe(runtime: Runtime, split: Split) -> list[Any]:
@@ -112,7 +129,7 @@ def _check(settings: EvaluateSettings, runtime: Runtime | None, split: Split) ->
     if split.labelled and not split.class_counts().any():
         raise OpenwaterError(f"The {split.name} split has no labelled object to find.")
     if runtime:
-        check_classes(runtime.card.classes, split)
+        check_classes(runtime.card.classes, split, settings.classes)
         check_images(split)
 
 
@@ -128,15 +145,19 @@ def _thresholds(
     curves = recall_curves(split, found)
     if settings.store:
         assert isinstance(runtime, TorchRuntime)
-        card = with_thresholds(replace(runtime.card, detection_cap=cap), split, found, settings.recall)
+        matched, card = _matched(settings, runtime, split), replace(runtime.card, detection_cap=cap)
+        card = with_thresholds(card, split, found, settings.recall, matched)
+        if settings.classes or split.labelled_as:
+            log.info("The copy keeps the model's own class names. Give classes= again when you use it.")
         if runtime.size_is_given:
             card = taking_whole(card, [(frame.width, frame.height) for frame in split.frames])
         save_weights(folder / BEST_WEIGHTS, runtime.detector.state_dict(), card)
-        chosen = thresholds_of(curves) | (card.thresholds or {})
+        chosen = thresholds_of(curves) | (mapped_card(card, matched).thresholds or {})
     else:
         chosen = thresholds_of(curves, settings.recall)
     write_plots(folder, curves, chosen)
-    sets = {"thresholds": chosen, "stored_thresholds": runtime and runtime.card.thresholds}
+    stored = runtime and mapped_card(runtime.card, _matched(settings, runtime, split)).thresholds
+    sets = {"thresholds": chosen, "stored_thresholds": stored}
     return {
         key: {name: curves[name].at(least) for name, least in thresholds.items() if name in curves}
         for key, thresholds in sets.items()

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from openwater.boxes import Detections
+from openwater.data.classes import ClassMap, match_classes
 from openwater.data.framing import Framing
-from openwater.data.index import Split
+from openwater.data.index import NO_CLASS, Split
 from openwater.data.views import Size
 from openwater.evaluation.thresholds import (
     DEFAULT_THRESHOLD,
@@ -21,13 +22,20 @@ log = logging.getLogger(__name__)
 
 
 def with_thresholds(
-    card: ModelCard, split: Split, detections: Sequence[Detections], recall: float | None = None
+    card: ModelCard,
+    split: Split,
+    detections: Sequence[Detections],
+    recall: float | None = None,
+    matched: ClassMap | None = None,
 ) -> ModelCard:
     """With default thresholds, and the table that lets `recall=` pick others without the data.
 
-    A class of which the split says too little keeps what the card has for it.
+    A class of which the split says too little keeps what the card has for it. Each takes the thresholds of
+    the split's class that it was `matched` to.
     """
-    curves = {name: own for name, own in recall_curves(split, detections).items() if name in card.classes}
+    targets = (matched or match_classes(card.classes, split)).targets
+    by_label = list(recall_curves(split, detections).values())
+    curves = {name: by_label[to] for name, to in zip(card.classes, targets, strict=True) if to != NO_CLASS}
     unknown = [name for name in card.classes if name not in curves or not curves[name].is_informative]
     thresholds, table = card.thresholds or {}, card.recall_thresholds or {}
     kept = {

@@ -7,9 +7,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from openwater.data.classes import Renames, map_classes, require_class
 from openwater.data.views import Views
-from openwater.errors import OpenwaterError, check_count, check_number, suggest
+from openwater.errors import OpenwaterError, check_count, check_number
 from openwater.evaluation.thresholds import DEFAULT_THRESHOLD, look_up
+from openwater.inference.class_mapping import mapped_card
 from openwater.inference.predictor import Predictor
 from openwater.inference.runtimes import Runtime, TorchRuntime, open_runtime
 from openwater.inference.weights import ModelCard
@@ -33,13 +35,35 @@ def settle_thresholds(
         )
     given = threshold if isinstance(threshold, Mapping) else dict.fromkeys(card.classes, threshold)
     chosen = {name: stored.get(name, DEFAULT_THRESHOLD) for name in card.classes}
-    for name, value in given.items():
-        if str(name) not in chosen:
-            raise OpenwaterError(f"The model has no class {name}. {suggest(str(name), chosen)}")
+    names = [card.classes[require_class(name, card.classes, "threshold")] for name in given]
+    for name, value in zip(names, given.values(), strict=True):
+        if names.count(name) > 1:
+            raise OpenwaterError(f"threshold names {name} twice. Keep one.")
         if value is not None:
             check_number("threshold", value, 0, 1)
-            chosen[str(name)] = value
+            chosen[name] = value
     return chosen
+
+
+def make_predictor(
+    runtime: Runtime, classes: Renames, threshold: Threshold, recall: float | None, batch_size: int | None
+) -> Predictor:
+    """`threshold` goes by the names that `classes` gives."""
+    mapped = map_classes(runtime.card.classes, classes)
+    thresholds = settle_thresholds(mapped_card(runtime.card, mapped), threshold, recall)
+    return Predictor(runtime, thresholds, batch_size, mapped)
+
+
+def set_nms_iou(runtime: Runtime, nms_iou: float) -> None:
+    """In the card too, so that a stored copy suppresses as this one did."""
+    heads = [module for module in runtime.head.modules() if hasattr(module, "nms_iou")]
+    if not heads:
+        raise OpenwaterError("This model's head has no nms_iou to set. Leave it out.")
+    for head in heads:
+        head.nms_iou = nms_iou  # type: ignore[assignment]
+    architecture = runtime.card.architecture
+    head_config = architecture["head"] | {"nms_iou": nms_iou}
+    runtime.card = replace(runtime.card, architecture={**architecture, "head": head_config})
 
 
 def adjust(runtime: Runtime, image_size: int | None, views: Mapping[str, Any] | None = None) -> None:
@@ -105,6 +129,7 @@ def load(
     path: str | Path,
     *,
     trust: Collection[str] = (),
+    classes: Renames = None,
     threshold: Threshold = None,
     recall: float | None = None,
     image_size: int | None = None,
@@ -130,4 +155,4 @@ def load(
         precision=precision,
         cuda_graph=cuda_graph,
     )
-    return Predictor(runtime, settle_thresholds(runtime.card, threshold, recall), batch_size)
+    return make_predictor(runtime, classes, threshold, recall, batch_size)

@@ -9,6 +9,7 @@ from typing import TypeVar, overload
 
 import numpy as np
 
+from openwater.data.classes import ClassMap, map_classes
 from openwater.data.images import read_header, read_image
 from openwater.errors import OpenwaterError
 from openwater.inference.prediction import Prediction
@@ -36,10 +37,14 @@ Item = TypeVar("Item")
 
 class Predictor:
     def __init__(
-        self, runtime: Runtime, thresholds: Mapping[str, float], batch_size: int | None = None
+        self,
+        runtime: Runtime,
+        thresholds: Mapping[str, float],
+        batch_size: int | None = None,
+        class_map: ClassMap | None = None,
     ) -> None:
-        self.runtime, self.classes = runtime, runtime.card.classes
-        self.thresholds = dict(thresholds)
+        self.runtime, self.class_map = runtime, class_map or map_classes(runtime.card.classes, None)
+        self.classes, self.thresholds = self.class_map.names, dict(thresholds)
         self.batch_size = 1 if runtime.input_size else batch_size or runtime.batch_size
 
     @overload
@@ -161,7 +166,7 @@ class Predictor:
             return [Unsearched(str(error), picture.source, picture.page or picture.frame)]
 
     def _predict(self, batch: Sequence[Fitted]) -> list[Prediction]:
-        return search(self.runtime, self.thresholds, self.batch_size, batch)
+        return search(self.runtime, self.class_map, self.thresholds, self.batch_size, batch)
 
 
 def _decoded_bytes(image: Image) -> int:

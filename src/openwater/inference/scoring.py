@@ -3,43 +3,56 @@
 import logging
 from collections.abc import Sequence
 
-import torch
+from torch import Tensor
 
 from openwater.boxes import Detections
 from openwater.console import with_progress_bar
+from openwater.data.classes import ClassMap, Renames, class_in_split, map_classes, match_classes
 from openwater.data.index import NO_CLASS, Split
 from openwater.data.samples import DecodedSamples
 from openwater.errors import OpenwaterError
 from openwater.inference.batched import detect_batches
+from openwater.inference.class_mapping import pool_scores, relabel
 from openwater.inference.runtimes import Runtime
 
 log = logging.getLogger(__name__)
 
+MOST_NAMED = 12  # in a message
 
-def check_classes(known: Sequence[str], split: Split) -> None:
+
+def check_classes(known: Sequence[str], split: Split, renames: Renames = None) -> None:
     """Stops if a model and a split share no class name, and warns of those that only one has."""
-    if not set(known) & set(split.classes):
+    matched, names = match_classes(known, split, renames), map_classes(known, renames).names
+    if set(matched.targets) == {NO_CLASS}:
         raise OpenwaterError(
-            f"Classes are matched by name, and none is shared: the model has {', '.join(known)}, "
-            f"and the data has {', '.join(split.classes)}."
+            f"Classes are matched by name, and none is shared: the model has {_listed(names)}, and the data "
+            f"has {_listed(split.classes)}. Say which is which, as in "
+            f"'classes={{{known[0]}:{split.classes[0]}}}', or rename the data's with data.classes."
         )
-    if extra := [name for name in known if name not in split.classes]:
-        log.warning(f"The data has no class {', '.join(extra)}, so those detections are left out.")
-    if missing := [name for name in split.classes if name not in known]:
-        log.warning(f"The model has no class {', '.join(missing)}, so those objects count as missed.")
+    if extra := [name for name in names if class_in_split(name, split) is None]:
+        log.warning(f"The data has no class {_listed(extra)}, so those detections are left out.")
+    if missing := [name for label, name in enumerate(split.classes) if label not in matched.targets]:
+        log.warning(
+            f"The model has no class {_listed(missing)}, so those objects count as missed. "
+            "classes= renames the model's classes, and data.classes renames or drops the data's."
+        )
 
 
-def detect(runtime: Runtime, split: Split, cap: int) -> list[Detections]:
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more
+
+
+def detect(runtime: Runtime, split: Split, cap: int, matched: ClassMap | None = None) -> list[Detections]:
     """For each frame, in original pixels and with the split's own class indices."""
-    card = runtime.card
+    mapped = matched or match_classes(runtime.card.classes, split)
+
+    def network(images: Tensor) -> tuple[Tensor, Tensor]:
+        boxes, scores = runtime(images)
+        return boxes, pool_scores(scores, mapped)
+
     # In the very batches that training validates in, so that a run's figures repeat exactly.
-    samples = DecodedSamples(split, card.image_size)
-    found = detect_batches(runtime, runtime.head, split, samples, runtime.framing, cap)
+    samples = DecodedSamples(split, runtime.card.image_size)
+    found = detect_batches(network, runtime.head, split, samples, runtime.framing, cap)
     by_frame = dict(with_progress_bar(found, len(split.frames), "Detecting"))
-    indices = torch.tensor([split.classes.index(n) if n in split.classes else NO_CLASS for n in card.classes])
-    return [_relabelled(by_frame[index], indices) for index in range(len(split.frames))]
-
-
-def _relabelled(found: Detections, indices: torch.Tensor) -> Detections:
-    labels = indices[found.labels]
-    return Detections(*(values[labels != NO_CLASS] for values in found._replace(labels=labels)))
+    return [relabel(by_frame[index], mapped) for index in range(len(split.frames))]

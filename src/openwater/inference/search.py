@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 
 from openwater.boxes import Detections, area
+from openwater.data.classes import ClassMap
+from openwater.data.index import NO_CLASS
 from openwater.data.views import View, batch_views
 from openwater.errors import OpenwaterError
 from openwater.evaluation.metrics import MIN_SCORE, detections_to_keep
 from openwater.inference.batched import detect_views
+from openwater.inference.class_mapping import pool_scores, relabel
 from openwater.inference.merging import merge_views
 from openwater.inference.prediction import Prediction
 from openwater.inference.runtimes import Runtime
@@ -44,10 +47,15 @@ def fit_picture(runtime: Runtime, picture: Picture) -> Fitted:
 
 @torch.inference_mode()
 def search(
-    runtime: Runtime, thresholds: Mapping[str, float], batch_size: int, batch: Sequence[Fitted]
+    runtime: Runtime,
+    mapped: ClassMap,
+    thresholds: Mapping[str, float],
+    batch_size: int,
+    batch: Sequence[Fitted],
 ) -> list[Prediction]:
+    """`thresholds` go by the names in `mapped`. Until the end, labels are the model's own."""
     card = runtime.card
-    least = torch.tensor([thresholds[name] for name in card.classes])
+    least = torch.tensor([1.0 if to == NO_CLASS else thresholds[mapped.names[to]] for to in mapped.targets])
     # Merging changes scores, so with several views the thresholds come after it, as in validation.
     floor, needed = least, least
     if card.views.are_merged:
@@ -56,21 +64,24 @@ def search(
 
     inputs = batch_views(dict(enumerate(fitted.views for fitted in batch)), batch_size)
     seen, passing = defaultdict(list), Counter[int]()
-    for number, view in detect_views(lambda images: _detect(runtime, images, floor, needed), inputs):
+    for number, view in detect_views(lambda images: _detect(runtime, mapped, images, floor, needed), inputs):
         seen[number].append(view)
         passing[number] += int((view.found.scores >= least[view.found.labels]).sum())
         is_hopeless = passing[number] > MOST_DETECTIONS * SIGHTINGS * len(card.views.passes())
         if is_hopeless or len(view.found.scores) > MOST_DETECTIONS:
             raise TooManyDetections(batch[number].picture)
     return [
-        _reported(merge_views(seen[number]), least, card.classes, fitted.picture)
+        _reported(merge_views(seen[number]), least, mapped, fitted.picture)
         for number, fitted in enumerate(batch)
     ]
 
 
-def _detect(runtime: Runtime, images: Tensor, floor: Tensor, needed: Tensor) -> list[Detections]:
+def _detect(
+    runtime: Runtime, mapped: ClassMap, images: Tensor, floor: Tensor, needed: Tensor
+) -> list[Detections]:
     """Each input's best detections above `floor`, as many as validation takes, and all above `needed`."""
     boxes, scores = runtime(images)
+    scores = pool_scores(scores, mapped)
     scores = scores * (scores >= floor.to(scores.device))
     usual = detections_to_keep(runtime.card.detection_cap)
     selected = runtime.head.select(boxes, scores, 0, usual)
@@ -82,9 +93,10 @@ def _detect(runtime: Runtime, images: Tensor, floor: Tensor, needed: Tensor) -> 
     return selected
 
 
-def _reported(found: Detections, least: Tensor, classes: tuple[str, ...], picture: Picture) -> Prediction:
+def _reported(found: Detections, least: Tensor, mapped: ClassMap, picture: Picture) -> Prediction:
     is_visible = area(found.boxes) > 0  # not wholly in the padding
-    boxes, scores, labels = (values[is_visible & (found.scores >= least[found.labels])] for values in found)
+    is_reported = is_visible & (found.scores >= least[found.labels])
+    boxes, scores, labels = relabel(Detections(*(values[is_reported] for values in found)), mapped)
     if len(scores) > MOST_DETECTIONS:
         raise TooManyDetections(picture)
-    return Prediction(boxes.numpy(), scores.numpy(), labels.numpy(), classes, picture)
+    return Prediction(boxes.numpy(), scores.numpy(), labels.numpy(), mapped.names, picture)

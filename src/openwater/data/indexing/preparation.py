@@ -5,22 +5,39 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from openwater.data.formats.tree import is_image, walk
 from openwater.data.index import Dataset
 from openwater.data.indexing.assembly import SPLITS, arrange_frames, with_background
 from openwater.data.indexing.clips import with_similar_clips
 from openwater.data.indexing.split_leaks import find_overlaps
-from openwater.data.indexing.splitting import hold_out, hold_out_clip_ends, limit_split
+from openwater.data.indexing.splitting import hold_out_anew, hold_out_clip_ends, limit_split
 from openwater.errors import OpenwaterError
 
 COCO_CAP = 100
 CAP_HEADROOM = 1.5  # detections per object of the most crowded frame: some of the best are always false
+SHARE_TOLERANCE = 0.25  # of val_fraction: a val that is further from it is explained
 
 
-def with_validation(dataset: Dataset, group_by: str, fraction: float, seed: int, regroup: bool) -> Dataset:
+class Draw(NamedTuple):
+    """How to make a validation split."""
+
+    group_by: str
+    fraction: float
+    seed: int
+    regroup: bool
+
+
+def with_validation(dataset: Dataset, draw: Draw) -> Dataset:
     """Hold out part of train if there is no val, or divide train and val anew if `regroup`."""
+    group_by, fraction, seed, regroup = draw
     if "train" not in dataset.splits or ("val" in dataset.splits and not regroup):
+        if seed and "train" in dataset.splits:
+            raise OpenwaterError(
+                f"data.split_seed={seed} would change nothing, since {dataset.name} has a val split of its "
+                "own. Add data.regroup=true to divide train and val anew."
+            )
         return dataset
     train = dataset.splits["train"]
     pool = train.frames
@@ -32,7 +49,8 @@ def with_validation(dataset: Dataset, group_by: str, fraction: float, seed: int,
     if len(pool) < 2:
         return replace(dataset, notes=[*dataset.notes, "One image cannot be divided, so there is no val."])
 
-    kept, held, cut_clip = hold_out(with_similar_clips(pool, group_by), len(dataset.classes), fraction, seed)
+    pool = with_similar_clips(pool, group_by)
+    kept, held, cut_clip = hold_out_anew(pool, len(dataset.classes), fraction, seed)
     clips = len({frame.clip for frame in [*kept, *held]} - {None})
     note = (
         f"{'Train and val were divided anew' if 'val' in dataset.splits else 'There is no validation split'}"
@@ -44,8 +62,15 @@ def with_validation(dataset: Dataset, group_by: str, fraction: float, seed: int,
         note += f"Every clip stays whole ({clips:,} found)."
     else:
         note += "No clips were found. If the images come from videos, say how with data.group_by."
+    notes = [*dataset.notes, note]
+    if abs(len(held) - fraction * len(pool)) > max(SHARE_TOLERANCE * fraction * len(pool), 1):
+        notes.append(
+            f"Val is {len(held) / len(pool):.0%} of the images, far from data.val_fraction={fraction}, "
+            "because clips stay whole and every class is kept in train. "
+            "A data.group_by that finds smaller clips would come nearer."
+        )
     made = {"train": replace(train, frames=kept), "val": replace(train, name="val", frames=held)}
-    return replace(dataset, splits=made | splits, notes=[*dataset.notes, note])
+    return replace(dataset, splits=made | splits, notes=notes)
 
 
 def with_holdout(dataset: Dataset, group_by: str, fraction: float) -> Dataset:

@@ -2,8 +2,9 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,12 @@ import numpy as np
 from openwater.data.index import Frame, Split
 from openwater.data.indexing.clips import connected_components
 from openwater.data.indexing.split_leaks import identical_images
+from openwater.errors import OpenwaterError
 
 DRAWS = 32
+MOST_DRAWS = 512  # in search of a division that no lower seed has
+SEEDS_COMPARED = 100
+GROUPS_COMPARED = 20_000  # over all those seeds: among many groups, two seeds do not meet by chance
 
 
 class Division(NamedTuple):
@@ -23,46 +28,84 @@ class Division(NamedTuple):
 
 def hold_out(frames: Sequence[Frame], classes: int, fraction: float, seed: int) -> Division:
     """Hold out about `fraction` of two or more frames, with every class on both sides where clips allow."""
-    groups = _groups(frames)
-    target = max(1, round(fraction * len(frames)))
-    largest = max(groups, key=len)
-    cut_clip = None
-    if len(frames) - len(largest) < target / 2:
-        # Only the frames at the cut are then neighbours across the split.
-        groups.remove(largest)
-        cut = max(len(largest) - target, 1)
-        groups += [largest[:cut], largest[cut:]]
-        cut_clip = frames[largest[0]].clip or frames[largest[0]].name
+    groups = _Groups(frames, classes, fraction)
+    return groups.divide(min(islice(groups.draws(seed), DRAWS), key=groups.flaws))
 
-    sizes = [len(group) for group in groups]
-    has_class = np.zeros((len(groups), classes), bool)
-    for number, group in enumerate(groups):
-        for position in group:
-            has_class[number, frames[position].objects] = True
 
-    def draw(generator: random.Random) -> np.ndarray:
-        chosen, total = np.zeros(len(groups), bool), 0
-        for number in np.argsort([generator.random() for _ in groups]).tolist():
-            grown = total + sizes[number]
-            if abs(grown - target) < abs(total - target) and grown < len(frames):
-                chosen[number], total = True, grown
-        if not total:
-            chosen[np.argmin(sizes)] = True
-        return chosen
+def hold_out_anew(frames: Sequence[Frame], classes: int, fraction: float, seed: int) -> Division:
+    """As `hold_out`, but never the division that a lower seed has. With few clips, all find one best."""
+    groups = _Groups(frames, classes, fraction)
+    seeds = [*range(min(seed, SEEDS_COMPARED, GROUPS_COMPARED // len(groups.sizes))), seed]
+    taken: dict[bytes, np.ndarray] = {}
+    for own in seeds:
+        best = min(islice(groups.draws(own), DRAWS), key=groups.flaws)
+        if best.tobytes() in taken:
+            learnt = groups.kept_classes(best)
+            fresh = (one for one in islice(groups.draws(own), MOST_DRAWS) if one.tobytes() not in taken)
+            usable = [one for one in fresh if groups.kept_classes(one) >= learnt]
+            if not usable:
+                raise OpenwaterError(_describe_too_few_splits(seed, len(taken), len(groups.sizes)))
+            best = min(usable, key=groups.flaws)
+        taken[best.tobytes()] = best
+    return groups.divide(best)
 
-    def flaws(chosen: np.ndarray) -> tuple[float, ...]:
-        error = abs(np.dot(chosen, sizes) - target) / target
-        in_kept, in_held = has_class[~chosen].any(axis=0).sum(), has_class[chosen].any(axis=0).sum()
-        return -in_kept, error > 0.5, -in_held, error
 
-    generator = random.Random(seed)  # Python promises the same random() sequence in every version
-    best = min((draw(generator) for _ in range(DRAWS)), key=flaws)
-    held = {position for number in np.flatnonzero(best) for position in groups[number]}
-    return Division(
-        [frame for position, frame in enumerate(frames) if position not in held],
-        [frame for position, frame in enumerate(frames) if position in held],
-        cut_clip,
+def _describe_too_few_splits(seed: int, splits: int, groups: int) -> str:
+    allowed = "one split, that of seed 0" if splits == 1 else f"{splits} splits, for seeds 0 to {splits - 1}"
+    return (
+        f"data.split_seed={seed} would repeat another seed's split. The images form {groups:,} clips, and "
+        f"with every class kept in train those give {allowed}. Use another data.val_fraction, or a "
+        "data.group_by that finds smaller clips."
     )
+
+
+class _Groups:
+    """The frames that stay together. A draw says of each group whether it is held out."""
+
+    def __init__(self, frames: Sequence[Frame], classes: int, fraction: float) -> None:
+        self.frames, self.groups = frames, _groups(frames)
+        self.target = max(1, round(fraction * len(frames)))
+        largest = max(self.groups, key=len)
+        self.cut_clip = None
+        if len(frames) - len(largest) < self.target / 2:
+            # Only the frames at the cut are then neighbours across the split.
+            self.groups.remove(largest)
+            cut = max(len(largest) - self.target, 1)
+            self.groups += [largest[:cut], largest[cut:]]
+            self.cut_clip = frames[largest[0]].clip or frames[largest[0]].name
+
+        self.sizes = [len(group) for group in self.groups]
+        self.has_class = np.zeros((len(self.groups), classes), bool)
+        for number, group in enumerate(self.groups):
+            for position in group:
+                self.has_class[number, frames[position].objects] = True
+
+    def draws(self, seed: int) -> Iterator[np.ndarray]:
+        generator = random.Random(seed)  # Python promises the same random() sequence in every version
+        while True:
+            chosen, total = np.zeros(len(self.sizes), bool), 0
+            for number in np.argsort([generator.random() for _ in self.sizes]).tolist():
+                grown = total + self.sizes[number]
+                if abs(grown - self.target) < abs(total - self.target) and grown < len(self.frames):
+                    chosen[number], total = True, grown
+            if not total:
+                chosen[np.argmin(self.sizes)] = True
+            yield chosen
+
+    def kept_classes(self, chosen: np.ndarray) -> int:
+        return int(self.has_class[~chosen].any(axis=0).sum())
+
+    def flaws(self, chosen: np.ndarray) -> tuple[float, ...]:
+        error = abs(np.dot(chosen, self.sizes) - self.target) / self.target
+        return -self.kept_classes(chosen), error > 0.5, -self.has_class[chosen].any(axis=0).sum(), error
+
+    def divide(self, chosen: np.ndarray) -> Division:
+        held = {position for number in np.flatnonzero(chosen) for position in self.groups[number]}
+        return Division(
+            [frame for position, frame in enumerate(self.frames) if position not in held],
+            [frame for position, frame in enumerate(self.frames) if position in held],
+            self.cut_clip,
+        )
 
 
 def hold_out_clip_ends(frames: Sequence[Frame], fraction: float) -> tuple[list[Frame], list[Frame]]:

@@ -13,6 +13,7 @@ from openwater import own_code
 from openwater.building import build, named_modules
 from openwater.config.train import JobConfig, TrainerSettings, TrainSettings
 from openwater.data.augment.crops import Cropper
+from openwater.data.classes import match_classes, without_idle_class_keys
 from openwater.data.framing import frame_side_of
 from openwater.data.index import Dataset, Split
 from openwater.data.indexing.image_checks import check_images
@@ -131,6 +132,7 @@ class JobMaker:
         inputs: dict[str, Any] = {"data": data_identity}
         if settings.weights:
             card = read_card(settings.weights)
+            match_classes(card.classes, dataset.split("train"), settings.classes)  # refuses a mistyped name
             inputs["weights"] = hashlib.sha256(weights_file(settings.weights).read_bytes()).hexdigest()
             if config.takes_stored_model:
                 architecture = check_trusted_targets(card.architecture, settings.trust)
@@ -175,7 +177,7 @@ class JobMaker:
         return replace(trainer, accelerator=accelerator, devices=which, precision=precision)
 
     def _dataset(self, config: dict[str, Any]) -> tuple[Dataset, list[str], str]:
-        key = json.dumps(config, sort_keys=True)
+        key = json.dumps(without_idle_class_keys(config), sort_keys=True)
         if key not in self.datasets:
             dataset = build(config)
             splits = [dataset.split("train"), dataset.split("val")]
