@@ -48,7 +48,9 @@ def test_writing_and_reading_back_keeps_boxes(tmp_path, format, seed):
     copy = datasets.folder(tmp_path / "out")
     assert (copy.classes, copy.repairs) == (AWKWARD_CLASSES, [])
     for name, split in original.splits.items():
-        for old, new in zip(split.frames, copy.splits[name].frames, strict=True):
+        # YOLO cannot tell a frame that has only ignore regions from empty sea.
+        kept = [f for f in split.frames if format == "coco" or len(f.objects) or not len(f.boxes)]
+        for old, new in zip(kept, copy.splits[name].frames, strict=True):
             kept = slice(None) if format == "coco" else ~old.ignored
             np.testing.assert_allclose(new.boxes, old.boxes[kept], atol=1e-3)
             assert new.labels.tolist() == old.labels[kept].tolist()

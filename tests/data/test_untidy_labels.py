@@ -1,6 +1,7 @@
 """Files as people really save them, spelt differently or slightly defective, give the same boxes."""
 
 import json
+import re
 import unicodedata
 
 import cv2
@@ -96,6 +97,13 @@ SPELLINGS = {
         "backslashes": val_entries("images", lambda i: {"file_name": "images\\val\\" + i["file_name"]}),
         "stale folders": val_entries("images", lambda i: {"file_name": "D:/old/train/" + i["file_name"]}),
         "size 0×0": val_entries("images", lambda i: {"width": 0, "height": 0}),
+        "keys in another style": respell(
+            lambda text: re.sub(r'_(\w)(?=\w*":)', lambda letter: letter[1].upper(), text)
+        ),
+        "HIT-UAV's keys": respell(
+            lambda text: text.replace("file_name", "filename").replace("annotations", "annotation")
+        ),
+        "keys in upper case": respell(lambda text: re.sub(r'"\w+":', lambda key: key[0].upper(), text)),
         "size as text": val_entries("images", lambda i: {"width": "96", "height": 64.0}),
     },
     "yolo": {
@@ -158,6 +166,36 @@ def test_names_in_any_script_and_either_unicode_form(tmp_path, format):
     decomposed = unicodedata.normalize("NFD", name)
     (tmp_path / f"images/val/{name}.jpg").rename(tmp_path / f"images/val/{decomposed}.jpg")
     assert scene_of(checked(tmp_path))["val"] == {decomposed: boxes}
+
+
+@each_format
+@pytest.mark.parametrize(
+    ("original", "exported"),
+    [
+        ("DJI_0001", "7c0e91ab-DJI_0001"),
+        ("DJI_0001", "20481937-DJI_0001"),
+        ("bay 2 (copy)", "7c0e91ab-bay_2_copy"),
+        ("bay 2", "7c0e91ab__flight%5Cbay%202"),
+        ("0a1b2c3d-bay", "7c0e91ab-0a1b2c3d-bay"),
+    ],
+)
+def test_label_studios_hashed_names_pair_with_the_original_photos(tmp_path, format, original, exported):
+    root = save(format, tmp_path / "export", {"val": {exported: SCENE["val"]["d"]}})
+    (tmp_path / "photos").mkdir()
+    (root / f"images/val/{exported}.jpg").rename(tmp_path / f"photos/{original}.JPG")
+    assert scene_of(checked(root, images=tmp_path / "photos")) == {"val": {original: SCENE["val"]["d"]}}
+
+
+def test_a_hashed_name_never_takes_another_uploads_image(tmp_path):
+    save("yolo", tmp_path, {"val": {"7c0e91ab-d": SCENE["val"]["d"]}})
+    (tmp_path / "images/val/7c0e91ab-d.jpg").rename(tmp_path / "images/val/0a1b2c3d-d.jpg")
+    with pytest.raises(OpenwaterError, match="is missing"):
+        datasets.folder(tmp_path)
+
+
+def test_a_crowd_under_another_spelling_is_still_ignored(tmp_path):
+    val_entries("annotations", lambda a: {"is_crowd": a["id"] == 1})(save("coco", tmp_path))
+    assert datasets.folder(tmp_path).splits["val"].frames[0].ignored.tolist() == [True, False, False]
 
 
 def marked():

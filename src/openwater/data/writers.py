@@ -38,7 +38,10 @@ def convert(dataset: Dataset, format: str, output: Path) -> None:
         for split in dataset.splits.values():
             check_images(split)
         with _staged(output) as copy:
-            splits = [_copy_images(split, copy / "images" / name) for name, split in dataset.splits.items()]
+            splits = list(dataset.splits.values())
+            if format == "yolo":
+                splits = list(map(_without_only_ignored, splits))
+            splits = [_copy_images(split, copy / "images" / split.name) for split in splits]
             writers[format](splits, copy)
     except OSError as error:
         raise OpenwaterError(f"Cannot write {output}: {error.strerror or error}.") from error
@@ -153,6 +156,22 @@ def _coco_image(frame: Frame) -> dict[str, Any]:
     if frame.altitude is not None or frame.pitch is not None:
         image["meta"] = {"altitude": frame.altitude, "gimbal_pitch": frame.pitch}
     return image
+
+
+def _without_only_ignored(split: Split) -> Split:
+    """YOLO has no ignore regions, so a frame with nothing else would be taught as empty sea."""
+    frames = [frame for frame in split.frames if len(frame.objects) or not len(frame.boxes)]
+    if not frames:
+        raise OpenwaterError(
+            f"Every box of {split.name} is an ignore region, which only format=coco can hold."
+        )
+    if lost := len(split.frames) - len(frames):
+        log.warning(
+            "Images of %s that have only ignore regions are left out: %s. format=coco keeps them.",
+            split.name,
+            f"{lost:,}",
+        )
+    return replace(split, frames=frames)
 
 
 def _write_yolo(splits: list[Split], folder: Path) -> None:

@@ -1,11 +1,18 @@
-"""Two aerial benchmarks with text formats of their own: NWPU VHR-10 and VisDrone-DET."""
+"""Aerial benchmarks with text formats of their own: DOTA, NWPU VHR-10 and VisDrone-DET."""
 
 import re
 from pathlib import Path
 
-from openwater.data.formats.records import Part, Record, Row, number_classes, parse_numbers
+from openwater.data.formats.records import Part, Record, Row, enclosing_box, number_classes, parse_numbers
 from openwater.data.formats.split_lists import into_parts
-from openwater.data.formats.text import class_number, read_records, split_fields
+from openwater.data.formats.text import (
+    DOTA_HEADER,
+    NUMBER,
+    class_number,
+    classes_by_name,
+    read_records,
+    split_fields,
+)
 from openwater.data.formats.tree import Tree, words_in
 from openwater.errors import OpenwaterError
 
@@ -16,6 +23,25 @@ NWPU_CLASSES = (
 VISDRONE_CLASSES = (
     "pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus", "motor",
 )  # fmt: skip
+
+
+def read_dota(tree: Tree, files: list[Path]) -> list[Part]:
+    records = read_records(tree, files, tree.images, _dota_row)
+    return into_parts(tree, records, classes_by_name(tree, records))
+
+
+def _dota_row(file: Path, place: str, line: str) -> Row | None:
+    if DOTA_HEADER.match(line):
+        return None
+    fields = split_fields(line)
+    if len(fields) < 9:
+        raise OpenwaterError(
+            f"{file}, {place}: expected DOTA's x1 y1 … x4 y4 class difficult, but found '{line:.60}'."
+        )
+    box, words = enclosing_box(parse_numbers(fields[:8], file, place)), fields[8:]
+    has_difficulty = len(words) > 1 and NUMBER.fullmatch(words[-1])
+    difficulty = parse_numbers([words.pop()], file, place)[0] if has_difficulty else 0
+    return Row(place, " ".join(words), box, difficulty >= 1)  # 2 marks an object that tiling cut
 
 
 def read_nwpu(tree: Tree, files: list[Path]) -> list[Part]:

@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +20,28 @@ from openwater.data.formats.records import (
     read_json,
     read_limited,
     stated_size,
+    with_rotation,
 )
-from openwater.data.formats.tree import SPLIT_WORDS, Tree, path_parts, words_in
+from openwater.data.formats.split_names import mentioned_split, named_split, paired_splits
+from openwater.data.formats.tree import Tree, path_parts, words_in
 from openwater.errors import OpenwaterError
 
 TINYPERSON_FILES = ("tiny_set_train.json", "tiny_set_test.json")
+# Each list's keys. Another case, another separator or a plural spells the same key.
+KEYS = {
+    "images": ("id", "file_name", "width", "height"),
+    "annotations": (
+        "id",
+        "image_id",
+        "category_id",
+        "bbox",
+        "segmentation",
+        "iscrowd",
+        "ignore",
+        "attributes",
+    ),
+    "categories": ("id", "name", "supercategory"),
+}
 
 
 def find(tree: Tree) -> list[Path]:
@@ -33,10 +52,10 @@ def find(tree: Tree) -> list[Path]:
             depth = min(len(file.parts) for file in tiny)
             return [file for file in tiny if len(file.parts) == depth]
         files = [file for file in files if not file.name.startswith(("captions_", "person_keypoints_"))]
-    return [file for file in files if _is_coco(file)]
+    return [file for file in files if is_coco(file)]
 
 
-def _is_coco(file: Path) -> bool:
+def is_coco(file: Path) -> bool:
     """Judged without parsing, so that a cut-off file is reported instead of passed over."""
     content = read_limited(file, MAX_COCO_BYTES)
     text = content.decode(json.detect_encoding(content), errors="replace").strip()
@@ -44,19 +63,35 @@ def _is_coco(file: Path) -> bool:
         return False
     if '"images"' in text and ('"file_name"' in text or '"annotations"' in text):
         return True
-    named_as_labels = {"instances", "annotations", "result", *SPLIT_WORDS}.intersection(words_in(file.stem))
+    if re.search(r'"(image|img)[ _-]?id"', text, re.IGNORECASE) and re.search(
+        r'"(file[ _-]?name"|(images?|imgs?)"\s*:\s*\[)', text, re.IGNORECASE
+    ):
+        return bool(re.search(r'"(categor(y|ies)"\s*:\s*\[|b?box"\s*:)', text, re.IGNORECASE))
+    words = {"instances", "annotations", "result"}.intersection(words_in(file.stem))
+    named_as_labels = words or mentioned_split(file.stem)
     return bool(named_as_labels) and (not text.endswith("}") or text.count("{") != text.count("}"))
 
 
 def read(tree: Tree, files: list[Path]) -> list[Part]:
     finder = ImageFinder(tree, tree.images, borrow=True)
-    return [_read_file(file, tree, finder) for file in files]
+    paired = paired_splits(file.stem for file in files)
+    return [_read_file(file, _split_of(file, tree) or paired.get(file.stem), finder) for file in files]
 
 
-def _read_file(file: Path, tree: Tree, finder: ImageFinder) -> Part:
+def _split_of(file: Path, tree: Tree) -> str | None:
+    """A folder's split outweighs a mere mention in the file's name, as in `val/training_vessel.json`."""
+    in_name, in_folder = mentioned_split(file.stem), tree.place(file).split
+    return in_name if named_split(file.stem) else in_folder or in_name
+
+
+def _read_file(file: Path, split: str | None, finder: ImageFinder) -> Part:
     labels = read_json(file)
-    named = [SPLIT_WORDS[word] for word in words_in(file.stem) if word in SPLIT_WORDS]
-    split = named[0] if named else tree.place(file).split
+    if not isinstance(labels, dict):
+        raise OpenwaterError(
+            f"{file} must hold 'images', 'annotations' and 'categories', as in COCO's format."
+        )
+    _respell([labels], tuple(KEYS))
+    _check_lists(labels, file)
 
     categories = _entries(labels, "categories", ("id", "name"), file)
     names: dict[int | str, str] = {}
@@ -78,18 +113,60 @@ def _read_file(file: Path, tree: Tree, finder: ImageFinder) -> Part:
             )
         used.add(category_id)
         flags = entry | entry["attributes"] if isinstance(entry.get("attributes"), dict) else entry  # CVAT
-        records[image].rows.append(flagged_row(place, names[category_id], _box(entry, file, place), flags))
+        box = _box(entry, flags.get("rotation"), file, place)
+        records[image].rows.append(flagged_row(place, names[category_id], box, flags))
     return Part(split, list(records.values()), _classes(categories, used))
 
 
-def _entries(labels: Any, key: str, required: tuple[str, ...], file: Path) -> list[dict[str, Any]]:
-    entries = (labels.get(key) or []) if isinstance(labels, dict) else None
+def _spelling(key: str) -> str:
+    return re.sub(r"(ies|y|(?<=x)es|s)$", "", re.sub(r"[\W_]", "", key.casefold()))
+
+
+def _respell(entries: list[dict[str, Any]], keys: tuple[str, ...]) -> None:
+    """Give `fileName` and `filename` their standard key, `file_name`, where that has no value."""
+    standard = {_spelling(key): key for key in keys}
+    for written in sorted(set().union(*entries).difference(keys)):
+        if key := standard.get(_spelling(written)):
+            for entry in entries:
+                if written in entry and entry.get(key) in (None, []):
+                    entry[key] = entry.pop(written)
+
+
+def _check_lists(labels: dict[str, Any], file: Path) -> None:
+    """Boxes under an unknown key would leave every image as empty sea."""
+    others = [key for key in labels if key not in KEYS]
+    if labels.get("annotations"):
+        for key in ("images", "categories"):
+            if key not in labels:
+                raise OpenwaterError(f"{file} has no '{key}'.{_near_miss(key, others)}")
+        return
+    for key, value in labels.items():
+        text = json.dumps(value) if key != "categories" else ""
+        if shape := re.search(
+            r'"(b?box(es)?|segmentation|category_?id)": (?!null|\[\])', text, re.IGNORECASE
+        ):
+            raise OpenwaterError(
+                f"{file} has '{shape[1]}' under '{key}', but COCO keeps its boxes under 'annotations'."
+            )
+
+
+def _near_miss(key: str, written: list[str]) -> str:
+    near = get_close_matches(key, written, n=1, cutoff=0.4)
+    return f" If '{near[0]}' is meant, rename it." if near else ""
+
+
+def _entries(labels: dict[str, Any], key: str, required: tuple[str, ...], file: Path) -> list[dict[str, Any]]:
+    entries = labels.get(key) or []
     if not isinstance(entries, list):
         raise OpenwaterError(f"{file}: '{key}' must be a list, as in COCO's format.")
+    _respell([entry for entry in entries if isinstance(entry, dict)], KEYS[key])
     for position, entry in enumerate(entries, 1):
         for field in required:
             if not isinstance(entry, dict) or entry.get(field) is None:
-                raise OpenwaterError(f"{file}: entry {position} of '{key}' has no '{field}'.")
+                others = [name for name in entry if name not in KEYS[key]] if isinstance(entry, dict) else []
+                raise OpenwaterError(
+                    f"{file}: entry {position} of '{key}' has no '{field}'.{_near_miss(field, others)}"
+                )
     return entries
 
 
@@ -142,16 +219,40 @@ def _reading(meta: dict[str, Any], *keys: str) -> float | None:
     return next((float(v) for v in values if isinstance(v, int | float) and math.isfinite(v)), None)
 
 
-def _box(entry: dict[str, Any], file: Path, place: str) -> Box:
-    box, outlines = entry.get("bbox"), entry.get("segmentation")
-    if isinstance(box, list) and len(box) == 4:
+def _box(entry: dict[str, Any], rotation: Any, file: Path, place: str) -> Box:
+    box = entry.get("bbox")
+    count = len(box) if isinstance(box, list) else None
+    if isinstance(box, list) and count == 4:
         x, y, width, height = parse_numbers(box, file, place)
-        return x, y, x + width, y + height
-    if not box and isinstance(outlines, list):
-        points = [value for outline in outlines if isinstance(outline, list) for value in outline]
-        if len(points) >= 6:
-            return enclosing_box(parse_numbers(points, file, place))
-    raise OpenwaterError(f"{file}, {place}: bbox must be [x, y, width, height], not {box!r:.60}.")
+        upright = x, y, x + width, y + height
+        if not rotation or (turned := with_rotation(upright, rotation, file, place)) == upright:
+            return upright
+        # A polygon or a mask is stated as it lies, with the rotation applied already.
+        if outline := _outline(entry):
+            return enclosing_box(parse_numbers(outline, file, place))
+        return upright if isinstance(entry.get("segmentation"), dict) else turned
+    if (not box or count == 5) and (outline := _outline(entry)):
+        return enclosing_box(parse_numbers(outline, file, place))
+    if isinstance(box, list) and count == 8:
+        return enclosing_box(parse_numbers(box, file, place))
+    advice = (
+        _near_miss("bbox", [key for key in entry if key not in KEYS["annotations"]]) if box is None else ""
+    )
+    if count == 5:
+        advice = (
+            " Tools disagree on a rotated box's origin and unit, so give its corners as the segmentation, "
+            "or its degrees as 'rotation'."
+        )
+    raise OpenwaterError(f"{file}, {place}: bbox must be [x, y, width, height], not {box!r:.60}.{advice}")
+
+
+def _outline(entry: dict[str, Any]) -> list[Any]:
+    """The x, y, x, y, … of all its polygons, or nothing if it has none."""
+    polygons = entry.get("segmentation")
+    if not isinstance(polygons, list):
+        return []
+    points = [value for part in polygons for value in (part if isinstance(part, list) else [part])]
+    return points if len(points) >= 6 else []
 
 
 def _classes(categories: list[dict[str, Any]], used: set[int | str]) -> dict[str, int]:

@@ -1,17 +1,20 @@
 """Deciding which format a folder is in, and reading it."""
 
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from pathlib import Path
 
-from openwater.data.formats import aerial, coco, text, voc, yolo
-from openwater.data.formats.records import Part, Record
+from openwater.data.formats import aerial, coco, labelme, mot, text, voc, yolo
+from openwater.data.formats.records import Part
 from openwater.data.formats.tree import Tree
 from openwater.errors import OpenwaterError, suggest
 
 Find = Callable[[Tree], list[Path]]
 Read = Callable[[Tree, list[Path]], list[Part]]
+
+# People convert these for training and leave them in place, so they are read only if nothing else is there.
+ORIGINALS = ("labelme", "dota", "mot")
 
 GETTING_DATA = """\
 Download SeaDronesSee Object Detection v2 from https://seadronessee.cs.uni-tuebingen.de and unpack it as
@@ -22,32 +25,47 @@ Or point data.root=PATH at any COCO, YOLO or Pascal VOC data set, or use data=sy
 
 def read_parts(tree: Tree, wanted: str | None, names: Path | None) -> tuple[str, list[Part]]:
     """The format's name and the labels. What is left out goes into the tree's notes."""
+    text_files = cache(partial(text.find, tree))
+
+    def find_text(name: str) -> Find:
+        return lambda _: text_files().get(name, [])
+
     formats: dict[str, tuple[Find, Read]] = {
         "coco": (coco.find, coco.read),
-        "yolo": (partial(text.find, wanted="yolo"), partial(yolo.read, names=names)),
+        "yolo": (find_text("yolo"), partial(yolo.read, names=names)),
         "voc": (voc.find, voc.read),
-        "nwpu": (partial(text.find, wanted="nwpu"), aerial.read_nwpu),
-        "visdrone": (partial(text.find, wanted="visdrone"), aerial.read_visdrone),
+        "nwpu": (find_text("nwpu"), aerial.read_nwpu),
+        "visdrone": (find_text("visdrone"), aerial.read_visdrone),
+        "labelme": (labelme.find, labelme.read),
+        "dota": (find_text("dota"), aerial.read_dota),
+        "mot": (mot.find, partial(mot.read, names=names)),
     }
     if wanted is not None and wanted not in formats:
         raise OpenwaterError(f"data.format={wanted} is not a format. {suggest(str(wanted), formats)}")
-    found = {
-        name: files for name, (find, _) in formats.items() if wanted in (name, None) and (files := find(tree))
-    }
+
+    def search(among: Iterable[str]) -> dict[str, list[Path]]:
+        return {name: files for name in among if (files := formats[name][0](tree))}
+
+    if wanted:
+        found = search([wanted])
+    else:
+        found = search(name for name in formats if name not in ORIGINALS) or search(ORIGINALS)
     if len(found) > 1:
-        listing = "".join(f"\n    data.format={name}    for {_some(files)}" for name, files in found.items())
+        listing = "".join(
+            f"\n    data.format={name}    for {first_and_count(files)}" for name, files in found.items()
+        )
         raise OpenwaterError(f"{tree.root} has labels in {len(found)} formats. Choose one:{listing}")
     if not found:
         raise OpenwaterError(_nothing_found(tree, wanted))
     [(name, files)] = found.items()
     parts = [part for part in formats[name][1](tree, files) if part.records]
     if not parts:
-        raise OpenwaterError(f"No image is listed in {_some(files)}.")
+        raise OpenwaterError(f"No image is listed in {first_and_count(files)}.")
     _check_no_namesakes(tree, parts)
-    return name, parts + _unclaimed(tree, parts)
+    return name, parts
 
 
-def _some(files: list[Path]) -> str:
+def first_and_count(files: list[Path]) -> str:
     return f"{files[0]} and {len(files) - 1:,} more" if len(files) > 1 else str(files[0])
 
 
@@ -65,7 +83,8 @@ def _nothing_found(tree: Tree, wanted: str | None) -> str:
         )
     else:
         advice = GETTING_DATA
-    return f"{tree.root} has no {wanted or 'COCO, YOLO or Pascal VOC'} labels, only {listing}.\n{advice}"
+    formats = wanted or "COCO, YOLO, Pascal VOC, labelme, DOTA or MOT"
+    return f"{tree.root} has no {formats} labels, only {listing}.\n{advice}"
 
 
 def _check_no_namesakes(tree: Tree, parts: list[Part]) -> None:
@@ -81,19 +100,3 @@ def _check_no_namesakes(tree: Tree, parts: list[Part]) -> None:
                 f"The {split} image {record.path.name} of {record.label_file} is missing. "
                 f"{record.path} has its name, but {owner.label_file} gives that one other boxes."
             )
-
-
-def _unclaimed(tree: Tree, parts: list[Part]) -> list[Part]:
-    """Images that no label mentions are an unlabelled test split if their folder says so, or are reported."""
-    claimed = {record.path for part in parts for record in part.records}
-    rest = [image for image in tree.images if image not in claimed]
-    test = []
-    if all(part.split != "test" for part in parts):
-        test = [Record(image) for image in rest if tree.place(image).split == "test"]
-        rest = [image for image in rest if tree.place(image).split != "test"]
-    if rest:
-        tree.notes.append(
-            f"Images that no label or split mentions are left out: {_some(rest)}. "
-            "If they are empty sea, add their folder with data.background.train=FOLDER."
-        )
-    return [Part("test", test, parts[0].categories)] if test else []

@@ -96,6 +96,12 @@ def check_box_count(count: int, file: Path | None, image: str = "its image") -> 
 
 def parse_numbers(values: Sequence[Any], file: Path, place: str) -> list[float]:
     """Finite numbers, whether written as numbers or as text with a decimal point or comma."""
+    try:  # nearly every row is plain
+        parsed = list(map(float, values))
+        if math.isfinite(sum(parsed)):
+            return parsed
+    except (TypeError, ValueError, OverflowError):
+        pass
     parsed = []
     for value in values:
         try:
@@ -110,9 +116,12 @@ def parse_numbers(values: Sequence[Any], file: Path, place: str) -> list[float]:
 
 def flagged_row(place: str, name: str, box: Box, flags: Mapping[str, Any]) -> Row:
     """A crowd or a difficult object is ignored for its own class; the other flags for every class."""
-    if any(map(_is_set, map(flags.get, ("ignore", "uncertain", "logo")))):
+    get = flags.get
+    if not (get("ignore") or get("uncertain") or get("logo") or get("iscrowd") or get("difficult")):
+        return Row(place, name, box)
+    if any(map(_is_set, map(get, ("ignore", "uncertain", "logo")))):
         return Row(place, None, box, True)
-    return Row(place, name, box, _is_set(flags.get("iscrowd")) or _is_set(flags.get("difficult")))
+    return Row(place, name, box, _is_set(get("iscrowd")) or _is_set(get("difficult")))
 
 
 def _is_set(flag: Any) -> bool:
@@ -122,6 +131,22 @@ def _is_set(flag: Any) -> bool:
 def enclosing_box(points: Sequence[float]) -> Box:
     """The box around x, y, x, y, …"""
     return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+
+
+def turned_box(x: float, y: float, width: float, height: float, radians: float) -> Box:
+    """The box around a rectangle that is turned about its centre, (x, y), in either direction."""
+    cosine, sine = abs(math.cos(radians)), abs(math.sin(radians))
+    across, down = (width * cosine + height * sine) / 2, (width * sine + height * cosine) / 2
+    return round(x - across, 6), round(y - down, 6), round(x + across, 6), round(y + down, 6)
+
+
+def with_rotation(box: Box, degrees: Any, file: Path, place: str) -> Box:
+    """CVAT writes a rotated box as it was before turning, and its `rotation` beside it."""
+    if not degrees or not (angle := parse_numbers([degrees], file, f"{place}, rotation")[0] % 180):
+        return box
+    left, top, right, bottom = box
+    width, height = abs(right - left), abs(bottom - top)
+    return turned_box((left + right) / 2, (top + bottom) / 2, width, height, math.radians(angle))
 
 
 def stated_size(width: Any, height: Any, file: Path, place: str) -> tuple[int, int] | None:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from openwater.data.formats.finder import ImageFinder
 from openwater.data.formats.records import Part, Record, read_lines
-from openwater.data.formats.tree import SPLIT_WORDS, Tree
+from openwater.data.formats.split_names import SPLIT_WORDS, list_word
+from openwater.data.formats.tree import Tree, image_stem
 from openwater.errors import OpenwaterError
 
 Members = dict[str, set[Path]]  # the images that a list or a data.yaml gives to each split
@@ -23,17 +24,30 @@ def listed_split(file: Path) -> str | None:
 def read_list(file: Path, split: str, finder: ImageFinder) -> set[Path]:
     images = set()
     for place, name in read_lines(file):
-        if (image := finder.find(name, file, split)) is None:
+        # Some lists give the image's label file or its class after it.
+        if (image := finder.find(name, file, split) or finder.find(name.split()[0], file, split)) is None:
             raise OpenwaterError(f"{file}, {place}: the image '{name:.200}' is missing.")
         images.add(image)
     return images
 
 
+def _lists(tree: Tree, records: Sequence[Record]) -> dict[Path, str]:
+    """Each list with its split's word. One such as `val_files.txt` counts only if nothing plainer does."""
+    read = {record.label_file for record in records}
+    other_tasks = ("segmentation", "layout", "action")  # VOC has their lists beside ImageSets/Main
+    files = [f for f in tree.others if f not in read and f.suffix.lower() == ".txt"]
+    files = [file for file in files if file.parent.name.lower() not in other_tasks]
+    plain = {file: file.stem.lower().removeprefix("autosplit_") for file in files if listed_split(file)}
+    joined = {file: word for file in files if (word := list_word(file.stem))}
+    if plain or not joined or any(tree.place(record.path).split for record in records):
+        return plain
+    return {file: word for file, word in joined.items() if image_stem(file.stem) not in tree.image_stems}
+
+
 def listed_members(tree: Tree, records: Sequence[Record]) -> Members:
-    lists = [file for file in tree.others if listed_split(file)]
-    # VOC keeps lists for its other tasks beside ImageSets/Main, and the union of train and val.
-    lists = [file for file in lists if file.parent.name.lower() not in ("segmentation", "layout", "action")]
-    divided = {file.parent for file in lists if file.stem.lower() == "train"}
+    lists = _lists(tree, records)
+    # VOC keeps the union of train and val beside them.
+    divided = {file.parent for file, word in lists.items() if word == "train"}
     members: Members = defaultdict(set)
     if not lists:
         return members
@@ -41,9 +55,9 @@ def listed_members(tree: Tree, records: Sequence[Record]) -> Members:
         tree, dict.fromkeys([*tree.images, *(record.path for record in records)]), borrow=True
     )
     unions: set[Path] = set()
-    for file in lists:
-        split = listed_split(file) or ""
-        if file.stem.lower() != "trainval":
+    for file, word in lists.items():
+        split = SPLIT_WORDS[word]
+        if word != "trainval":
             members[split] |= read_list(file, split, finder)
         elif file.parent not in divided:
             unions |= read_list(file, split, finder)
@@ -76,15 +90,9 @@ def into_parts(
         if (named or "train") not in members:
             parts[named or None].append(record)
     for name, own in parts.items():
-        unlabelled = [record.path for record in own if record.label_file is None]
-        if name != "test" and len(unlabelled) == len(own):
+        if name != "test" and all(record.label_file is None for record in own):
             raise OpenwaterError(
-                f"No {name or 'train'} image has a label file, starting with {unlabelled[0]}. "
+                f"No {name or 'train'} image has a label file, starting with {own[0].path}. "
                 "Each needs one of the same name, unless it is empty sea."
-            )
-        if 0 < len(unlabelled) < len(own):
-            tree.notes.append(
-                f"Images with no label file count as empty background: {len(unlabelled):,} in "
-                f"{name or 'all'}, such as {unlabelled[0]}."
             )
     return [Part(split, own, categories) for split, own in parts.items()]

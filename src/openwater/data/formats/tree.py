@@ -4,28 +4,21 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from copy import copy
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from openwater.data.formats.split_names import is_structure, named_split, paired_splits, telling_words
 from openwater.data.images import IMAGE_SUFFIXES
 from openwater.errors import OpenwaterError
 
-SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training", "trainval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "minival"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-# Words that say what a folder holds, not which flight it came from.
-ROLE_WORD = re.compile(
-    "(jpeg|png)?images?|imgs?|labels?|labell?ed|annotations?|data|obj|set|split|default|dev|challenge"
-    "|ground|truth|positive|negative"
-)
 # Downloads that hold everything twice: the first folder is passed over when the second is beside it.
 SECOND_COPIES = {
     "uncompressed version": "compressed version",  # SeaDronesSee
     "oriented bounding boxes": "horizontal bounding boxes",  # DIOR
 }
+_DIGITS = re.compile(r"\d+")
 
 
 def fold_name(text: str) -> str:
@@ -38,33 +31,14 @@ def words_in(name: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[^\W\d_]+", fold_name(name)))
 
 
-def _telling_words(folder: str) -> list[str]:
-    return [word for word in words_in(folder) if not ROLE_WORD.fullmatch(word)]
-
-
-@lru_cache(maxsize=4096)
-def _is_structure(folder: str) -> bool:
-    """True of `images`, `train2017` and `obj_train_data`; false of `flight_3` and `images_2`."""
-    if telling := _telling_words(folder):
-        return all(word in SPLIT_WORDS for word in telling)
-    return not any(character.isdigit() for character in folder)
-
-
 class Place(NamedTuple):
     folders: tuple[str, ...]  # without those that only structure the data set
     split: str | None
 
 
 @lru_cache(maxsize=4096)
-def place_of(folders: tuple[str, ...]) -> Place:
-    # `val` says more than `VisDrone-val`, and `test_flight` says nothing.
-    named = [
-        (len(telling) == 1, depth, SPLIT_WORDS[telling[-1]])
-        for depth, folder in enumerate(folders)
-        if (telling := _telling_words(folder)) and telling[-1] in SPLIT_WORDS
-    ]
-    kept = tuple(fold_name(folder) for folder in folders if not _is_structure(folder))
-    return Place(kept, max(named)[2] if named else None)
+def flight_folders(folders: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(fold_name(folder) for folder in folders if not is_structure(folder))
 
 
 def path_parts(written: str) -> tuple[str, ...]:
@@ -77,6 +51,11 @@ def image_stem(name: str) -> str:
     """A name's key for matching, the same with or without an image's extension."""
     stem, dot, suffix = fold_name(name).rpartition(".")
     return stem if dot + suffix in IMAGE_SUFFIXES else stem + dot + suffix
+
+
+def counting_key(name: str) -> tuple[str, str]:
+    """Sorts names in the order that people count them: `frame9` before `frame10`."""
+    return _DIGITS.sub(lambda digits: digits[0].zfill(20), name), name
 
 
 def shared_depth(a: Sequence[str], b: Sequence[str]) -> int:
@@ -127,6 +106,27 @@ class Tree:
         chosen = [file for path in labels for file in (walk(path) if path.is_dir() else [path])]
         self._labels = chosen if labels else self.others
         self.labels_were_chosen = bool(labels)
+        folders = {file.parts[:-1] for file in [*files, *self.images, *chosen]}
+        self._paired = paired_splits({name for folder in folders for name in self._relative(folder)})
+        self._places: dict[tuple[str, ...], Place] = {}
+
+    def with_files(self, files: Sequence[Path]) -> "Tree":
+        """A copy that lists these too."""
+        wider = self.without_notes()
+        wider.images = list(dict.fromkeys([*self.images, *filter(is_image, files)]))
+        wider.others = [*self.others, *(file for file in files if not is_image(file))]
+        vars(wider).pop("image_stems", None)
+        return wider
+
+    def without_notes(self) -> "Tree":
+        """A copy for a reading that the user is not told about."""
+        quiet = copy(self)
+        quiet.notes = []
+        return quiet
+
+    @cached_property
+    def image_stems(self) -> set[str]:
+        return {image_stem(image.name) for image in self.images}
 
     def labels(self, suffix: str) -> list[Path]:
         return [file for file in self._labels if file.suffix.lower() == suffix]
@@ -137,5 +137,20 @@ class Tree:
         )
 
     def place(self, file: Path) -> Place:
-        parts = file.parts[:-1]
-        return place_of(parts[shared_depth(parts, self.root.parts) :])
+        folder = file.parts[:-1]
+        if folder not in self._places:
+            names = self._relative(folder)
+            self._places[folder] = Place(flight_folders(names), self._split_of(names))
+        return self._places[folder]
+
+    def _relative(self, folder: tuple[str, ...]) -> tuple[str, ...]:
+        return folder[shared_depth(folder, self.root.parts) :]
+
+    def _split_of(self, names: tuple[str, ...]) -> str | None:
+        # `val` says more than `VisDrone-val`, and that more than a name that only its neighbour explains.
+        named = [
+            (bool(own), bool(own) and len(telling_words(name)) == 1, depth, split)
+            for depth, name in enumerate(names)
+            if (split := (own := named_split(name)) or self._paired.get(name))
+        ]
+        return max(named)[-1] if named else None

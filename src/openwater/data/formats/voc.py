@@ -1,4 +1,4 @@
-"""Pascal VOC XML, including DIOR."""
+"""Pascal VOC XML, including DIOR and the rotated boxes of CVAT and roLabelImg."""
 
 from pathlib import Path
 from typing import Any
@@ -7,22 +7,25 @@ from xml.parsers import expat
 
 from openwater.data.formats.finder import ImageFinder
 from openwater.data.formats.records import (
+    Box,
     Part,
     Record,
     Row,
-    enclosing_box,
     flagged_row,
-    number_classes,
     parse_numbers,
     read_limited,
-    read_lines,
     stated_size,
+    turned_box,
+    with_rotation,
 )
 from openwater.data.formats.split_lists import into_parts
-from openwater.data.formats.tree import Tree, image_stem, path_parts
+from openwater.data.formats.text import classes_by_name
+from openwater.data.formats.tree import Tree
 from openwater.errors import OpenwaterError
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
+ROTATED = ("cx", "cy", "w", "h", "angle")
+LARGEST_RADIANS = 6.3  # a full turn, however it was rounded
 DIOR_SIZE = (800, 800)
 
 
@@ -47,8 +50,10 @@ def read(tree: Tree, files: list[Path]) -> list[Part]:
             foreign.append(file)
             continue
         size = stated_size(_text(root, "size/width"), _text(root, "size/height"), file, "<size>")
-        record = Record(_image(root, file, tree, finder), file, size=size)
-        record.rows = [_row(element, file) for element in root.findall("object")]
+        record = Record(finder.find_own(file, _text(root, "filename")), file, size=size)
+        record.rows = [_row(element, file) for element in root.findall("object") or root.iter("object")]
+        if not record.rows and any(element.tag.endswith("bndbox") for element in root.iter()):
+            raise OpenwaterError(f"{file}: each box must be inside an <object>, as in Pascal VOC's format.")
         is_dior = _text(root, "source/database") == "DIOR" or file.parent.name == "Horizontal Bounding Boxes"
         if is_dior and size != DIOR_SIZE and record.path.is_file():
             record.size = None
@@ -63,8 +68,7 @@ def read(tree: Tree, files: list[Path]) -> list[Part]:
             f"DIOR files that state a size other than 800×800 take their image's size: {len(resized):,}, "
             f"such as {resized[0]}."
         )
-    seen = {row.name for record in records for row in record.rows if row.name}
-    return into_parts(tree, records, number_classes([*_declared_names(tree), *sorted(seen)]))
+    return into_parts(tree, records, classes_by_name(tree, records))
 
 
 def _parse(file: Path) -> Element:
@@ -95,36 +99,46 @@ def _text(element: Element, path: str) -> str:
     return (element.findtext(path) or "").strip()
 
 
-def _image(root: Element, file: Path, tree: Tree, finder: ImageFinder) -> Path:
-    # Files get renamed in pairs while <filename> goes stale, so the label's own name comes first.
-    stated = (path_parts(_text(root, "filename")) or ("",))[-1]
-    own = stated if image_stem(stated) == image_stem(file.stem) else file.stem
-    split = tree.place(file).split
-    found = finder.find(own, file, split) or finder.find(stated, file, split)
-    return found or file.with_name(own if own == stated else f"{own}.jpg")
-
-
 def _row(element: Element, file: Path) -> Row:
     place, name = element.attrib["place"], _text(element, "name")
     if not name:
         raise OpenwaterError(f"{file}, {place}: the object has no <name>.")
-    corners = [_text(element, f"bndbox/{corner}") for corner in CORNERS]
-    points = [point.text for point in element.findall("polygon//") if point.tag[0] in "xy"]
-    if all(corners):
-        left, top, right, bottom = parse_numbers(corners, file, place)
-    elif len(points) >= 6:
-        left, top, right, bottom = enclosing_box(parse_numbers(points, file, place))
-    else:
-        raise OpenwaterError(f"{file}, {place}: the object needs a <bndbox> with {', '.join(CORNERS)}.")
     flags = {child.tag: child.text for child in element}
-    flags |= {_text(a, "name"): _text(a, "value") for a in element.findall("attributes/attribute")}  # CVAT
-    return flagged_row(place, name, (left, top, right, bottom), flags)
+    if "attributes" in flags:  # CVAT
+        flags |= {_text(a, "name"): _text(a, "value") for a in element.findall("attributes/attribute")}
+    corners = _children(element, "bndbox", CORNERS)
+    if corners:
+        left, top, right, bottom = parse_numbers(corners, file, place)
+        rotation = (flags.get("rotation") or "").strip()
+        box = with_rotation((left, top, right, bottom), rotation, file, place)
+    else:
+        box = _box_around_shape(element, file, place)
+    return flagged_row(place, name, box, flags)
 
 
-def _declared_names(tree: Tree) -> list[str]:
-    """VOC has no order of classes, but CVAT and LabelImg leave a list."""
-    for file in tree.others:
-        if file.name.lower() in ("labelmap.txt", "classes.txt"):
-            names = [line.split(":")[0] for _, line in read_lines(file) if not line.startswith("#")]
-            return [name for name in names if name != "background"]
-    return []
+def _children(element: Element, tag: str, names: tuple[str, ...]) -> list[str]:
+    """The text of each of these inside `tag`, or nothing if any is lacking."""
+    shape = element.find(tag)
+    values = [] if shape is None else [_text(shape, name) for name in names]
+    return values if all(values) else []
+
+
+def _box_around_shape(element: Element, file: Path, place: str) -> Box:
+    if rotated := _children(element, "robndbox", ROTATED):
+        x, y, width, height, angle = parse_numbers(rotated, file, place)
+        if abs(angle) > LARGEST_RADIANS:
+            raise OpenwaterError(
+                f"{file}, {place}: the angle {angle:g} looks like degrees, but <robndbox> takes radians."
+            )
+        return turned_box(x, y, width, height, angle)
+    for shape in ("polygon", "robndbox"):  # DIOR's oriented boxes are four corners
+        across, down = (
+            parse_numbers([p.text for p in element.findall(f"{shape}//") if p.tag[0] == axis], file, place)
+            for axis in "xy"
+        )
+        if len(across) == len(down) >= 3:
+            return min(across), min(down), max(across), max(down)
+    raise OpenwaterError(
+        f"{file}, {place}: the object needs a <bndbox> with {', '.join(CORNERS)}, "
+        f"a <robndbox> with {', '.join(ROTATED)}, or a <polygon>."
+    )

@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from openwater.data.formats.records import UNKNOWN_ID, Box, Part, Record, check_box_count
-from openwater.data.formats.tree import fold_name
+from openwater.data.formats.tree import counting_key, fold_name
 from openwater.data.images import Header, read_header
 from openwater.data.index import NO_CLASS, Dataset, Frame, Repair, Split
 from openwater.data.indexing.repairs import check_scale, repaired_rows
 from openwater.errors import OpenwaterError
 
 SPLITS = ("train", "val", "test")
-IGNORED_NAME = re.compile(r"ignored?([ _-]regions?)?")
+IGNORED_NAME = re.compile(r"_*(ignored?|do[ _-]?n[o'’]?t[ _-]?care)([ _-]?(regions?|areas?))?_*")
 
 
 def assemble(name: str, parts: list[Part], drawn_on: str | None, notes: list[str]) -> Dataset:
@@ -44,7 +44,25 @@ def assemble(name: str, parts: list[Part], drawn_on: str | None, notes: list[str
         labelled = split != "test" or any(len(frame.boxes) for frame in frames)
         ids = _category_ids(by_split[split], indices, len(classes))
         splits[split] = Split(split, frames, classes, ids, labelled)
+    _check_has_boxes(splits, repairs)
     return Dataset(name, classes, splits, notes=notes, repairs=repairs)
+
+
+def _check_has_boxes(splits: dict[str, Split], repairs: list[Repair]) -> None:
+    """Only a val or a test split that says so itself may be all empty sea."""
+    empty = {name: split for name, split in splits.items() if not any(len(f.boxes) for f in split.frames)}
+    for name, split in empty.items():
+        images = {(frame.label_file, frame.path.name) for frame in split.frames}
+        if lost := next((repair for repair in repairs if (repair.file, repair.image) in images), None):
+            raise OpenwaterError(
+                f"No box of {name} can be used, starting with {lost.file}, {lost.place} ({lost.action})."
+            )
+    if "train" in empty and len(empty) == len(splits):
+        file = next(frame.label_file for frame in empty["train"].frames if frame.label_file)
+        raise OpenwaterError(
+            f"The labels, starting with {file}, hold no box. Export them again or, to count false alarms "
+            "on empty sea, put them in a folder named val."
+        )
 
 
 def arrange_frames(frames: Sequence[Frame]) -> list[Frame]:
@@ -53,7 +71,7 @@ def arrange_frames(frames: Sequence[Frame]) -> list[Frame]:
         return []
     top = Path(os.path.commonpath({frame.path.parent for frame in frames}))
     named = [("/".join(frame.path.parts[len(top.parts) :]), frame) for frame in frames]
-    named.sort(key=lambda pair: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), pair[0]), pair[0]))
+    named.sort(key=lambda pair: counting_key(pair[0]))
     ids = [frame.id for _, frame in named]
     if set(ids) == {UNKNOWN_ID}:  # a benchmark's test images are named after their ids
         ids = [int(f.path.stem) if re.fullmatch(r"\d{1,15}", f.path.stem) else UNKNOWN_ID for _, f in named]

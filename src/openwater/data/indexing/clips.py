@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from openwater.data.formats.tree import SPLIT_WORDS, Tree, words_in
+from openwater.data.formats.split_names import SPLIT_WORDS
+from openwater.data.formats.tree import Tree, words_in
 from openwater.data.index import Frame
 from openwater.data.indexing.similarity import near_duplicates
 from openwater.errors import OpenwaterError

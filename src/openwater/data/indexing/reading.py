@@ -10,6 +10,7 @@ from openwater.data.formats.yolo import YAML_SUFFIXES
 from openwater.data.index import Dataset
 from openwater.data.indexing.assembly import assemble
 from openwater.data.indexing.clips import check_method, with_named_clips
+from openwater.data.indexing.empty_sea import check_backgrounds, settle_unlabelled
 from openwater.errors import OpenwaterError
 
 
@@ -62,7 +63,9 @@ def read_folder(
 
     tree = Tree(folder, label_paths, image_folder, [path.resolve() for path in skip])
     format, parts = read_parts(tree, format, existing_path("names", names, folder) if names else None)
-    dataset = assemble(folder.name, parts, drawn_on, tree.notes)
+    if skip:
+        check_backgrounds(tree, parts, skip)
+    dataset = assemble(folder.name, settle_unlabelled(tree, parts), drawn_on, tree.notes)
     frames = with_named_clips([f for split in dataset.splits.values() for f in split.frames], group_by, tree)
     folders = (folder, *filter(Path.is_dir, label_paths), *filter(None, [image_folder]), *skip)
     return replace(dataset.with_frames(frames), format=format, folders=folders)

@@ -6,12 +6,13 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from openwater.data.formats.records import Record
 from openwater.data.index import Frame, Overlap, Split
 
 SAMPLE_BYTES = 4096
 
 
-def identical_images(frames: Sequence[Frame]) -> list[list[int]]:
+def identical_images(frames: Sequence[Frame | Record]) -> list[list[int]]:
     """Sets of positions whose files have the same bytes. Each test is run only on what passed the cheaper."""
     groups = [list(range(len(frames)))]
     tests: tuple[Callable[[Path], Hashable], ...] = (lambda path: path.stat().st_size, _middle, _digest)
