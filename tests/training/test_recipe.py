@@ -2,8 +2,10 @@
 
 import copy
 import io
+import json
 import math
 import signal
+from dataclasses import dataclass, fields
 from functools import cache
 
 import numpy as np
@@ -12,13 +14,14 @@ import torch
 from safetensors.torch import load_file
 from support import TINY, detector, job, outcome, settings, train, trained
 
-from openwater.building import build
+from openwater.building import build, locate
 from openwater.data.batches import TrainingBatches
 from openwater.data.samples import DecodedSamples
 from openwater.errors import OpenwaterError
 from openwater.experiments.runs.identity import canonical
 from openwater.experiments.runs.results_version import changes_since
 from openwater.processes import Interrupted
+from openwater.recipes import SGDRecipe
 from openwater.training.module import DetectionModule
 
 # Seven images: batches of 2, 2, 2 and 1. The warm-up ends in the second epoch, and mosaic with it.
@@ -325,8 +328,29 @@ def test_a_mistake_around_the_optimiser_is_explained(override, message):
         built("recipe=adamw", override)
 
 
+@pytest.mark.parametrize("name", ["paper", "one_x", "rtdetr", "adamw"])
+def test_every_field_of_a_recipe_can_be_set_and_its_default_changes_no_id(name):
+    plain = job(f"recipe={name}")
+    kind, given = locate(plain.settings.recipe["_target_"]), plain.settings.recipe
+    unset = [field for field in fields(kind) if field.name not in given]
+    defaults = [f"recipe.{field.name}={json.dumps(field.default)}" for field in unset]
+    assert job(f"recipe={name}", *defaults).id == plain.id
+    frozen = job(f"recipe={name}", "recipe.freeze_backbone=true")
+    assert build(frozen.settings.recipe).freeze_backbone
+    assert frozen.id != plain.id
+
+
+def test_a_recipe_of_ones_own_may_have_a_field_that_is_no_number():
+    @dataclass(kw_only=True)
+    class Own(SGDRecipe):
+        style: str = "plain"
+
+    given = {key: value for key, value in settings()["recipe"].items() if key != "_target_"}
+    assert Own(**given, style="fancy").style == "fancy"
+
+
 def test_a_run_with_a_named_optimiser_and_a_scrap_resumes_exactly(tmp_path, monkeypatch):
-    run = ("recipe=adamw", "recipe.optim._target_=torch.optim.NAdam", "+recipe.optim.betas=[0.8,0.9]")
+    run = ("recipe=adamw", "recipe.optim._target_=torch.optim.NAdam", "recipe.optim.betas=[0.8,0.9]")
     run += ("data.limit=9", "batch_size=4", "recipe.images_per_update=4", "epochs=2", "image_size=64")
     whole = trained(tmp_path / "whole", *run)
     start_epoch = DetectionModule.on_train_epoch_start
