@@ -7,6 +7,7 @@ defaults:
   - recipe: null
   - assigner: null
   - box_loss: null
+  - class_loss: null
   - augmentation: null
   - logger: null
   - callbacks: null

@@ -4,8 +4,9 @@ defaults:
   - data: seadronessee
   - recipe: paper # also gives epochs, batch_size and image_size
   - augmentation: paper
-  - assigner: null # these two replace the head's own
+  - assigner: null # these three replace the head's own
   - box_loss: null
+  - class_loss: null
   - logger: wandb # or several, as in [wandb,tensorboard]
   - callbacks: null # one or several
   - experiment: null

@@ -125,7 +125,7 @@ def cases():
     for choice in [*(f"augmentation={name}" for name in options("augmentation")), "working_size=320"]:
         found |= {f"{choice}: {aspect}": partial(samples, aspect, choice) for aspect in ("boxes", "pixels")}
     found |= {f"recipe={name}": partial(schedule, name) for name in options("recipe")}
-    for group in ("experiment", "assigner", "box_loss"):
+    for group in ("experiment", "assigner", "box_loss", "class_loss"):
         found |= {f"{group}={name}": partial(model, f"{group}={name}") for name in options(group)}
     found["one pass"] = detections
     found["tiles"] = partial(detections, image_size=320, views={"tile": 128, "whole_frame": True})

@@ -46,6 +46,7 @@ from openwater.models.losses.assigner import PlainIoUAssigner, TaskAlignedAssign
 from openwater.models.losses.box import BalancedL1Loss, CIoULoss, GIoULoss, WassersteinLoss, WiseIoULoss
 from openwater.models.losses.ghm import GHMBoxLoss, GHMClassLoss
 from openwater.models.losses.matching import ATSSAssigner, MaxIoUAssigner
+from openwater.models.losses.quality import CrossEntropyLoss, FocalLoss, VarifocalLoss
 from openwater.models.losses.sampling import BalancedSampler, Sampler
 from openwater.models.necks.afpn import AFPN, C2fBlock, ResidualStack
 from openwater.models.necks.balanced import BalancedPyramid
@@ -94,11 +95,13 @@ __all__ = [
     "CompactInvertedBlock",
     "ConvNorm",
     "CoordinateAttention",
+    "CrossEntropyLoss",
     "DRBUnit",
     "DualYoloHead",
     "DySample",
     "FasterBlock",
     "FasterGLUBlock",
+    "FocalLoss",
     "FocalModulation",
     "GELANFamily",
     "GHMBoxLoss",
@@ -132,6 +135,7 @@ __all__ = [
     "ToodHead",
     "TransposedUpsample",
     "VarifocalHead",
+    "VarifocalLoss",
     "VoVGSCSP",
     "WassersteinLoss",
     "WiseIoULoss",

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from support import frame, settings, split
+from support import frame, job, settings, split
 
 from openwater.boxes import Detections
 from openwater.building import build
@@ -197,3 +197,42 @@ def test_a_box_a_hair_outside_the_image_does_not_stop_a_transform():
     sample = Sample(np.zeros((32, 32, 3), np.uint8), np.array([[-0.002, 4, 9, 32.002]]), np.array([1]))
     flipped = build(settings(extra("VerticalFlip"))["augmentation"])._extra(sample, np.random.default_rng(0))
     np.testing.assert_allclose(flipped.boxes, [[0, 0, 9, 28]], atol=0.01)
+
+
+def flat(level, label):
+    image = np.full((SIZE, SIZE, 3), level, np.uint8)
+    return Sample(image, np.array([[10, 20, 30, 40]], np.float32) + 40 * label, np.array([label]))
+
+
+def test_mixup_blends_two_images_about_evenly_and_keeps_the_labels_of_both():
+    frames, shares = [flat(0, 0), flat(200, 1)], []
+    for seed in range(400):
+        image, boxes, labels = Augmentation(mixup=0.5)(frames, 0, SIZE, 1, np.random.default_rng(seed))
+        assert boxes.tolist() == [frames[label].boxes[0].tolist() for label in labels]
+        assert image.min() == image.max()
+        assert (image.max() > 0) == (1 in labels)
+        if 1 in labels:
+            shares.append(image.max() / 200)
+    assert len(shares) == pytest.approx(400 * 0.5 * 0.5, rel=0.25)
+    assert np.mean(shares) == pytest.approx(0.5, abs=0.02)
+    assert np.std(shares) == pytest.approx((1 / (4 * 65)) ** 0.5, rel=0.25)  # of Beta(32, 32)
+    assert frames[0].image.max() == 0
+
+
+@pytest.mark.parametrize("keys", [[], ["working_size=320"]])
+def test_mixup_closes_with_the_mosaic_on_whole_frames_and_crops(keys):
+    def images(mixup, epoch):
+        made = job("data.object_scale=6", f"augmentation.mixup={mixup}", *keys)
+        cropper = made.cropper(made.dataset.split("train"))
+        data = TrainingBatches(made.frames("train"), build(made.settings.augmentation), 96, 20, 0, cropper)
+        return [data.sample(epoch, index) for index in range(5)]
+
+    pairs = list(zip(images(1, 9), images(0, 9), strict=True))
+    assert all(mixed.labels[: len(plain.labels)].tolist() == plain.labels.tolist() for mixed, plain in pairs)
+    assert sum(len(mixed.labels) - len(plain.labels) for mixed, plain in pairs) > 0
+    for closed, plain in zip(images(1, 10), images(0, 10), strict=True):
+        assert all(map(np.array_equal, closed, plain))
+
+
+def test_mixup_at_zero_changes_no_id():
+    assert job().id == job("~augmentation.mixup").id != job("augmentation=mixup").id

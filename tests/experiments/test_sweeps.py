@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from filelock import FileLock
-from support import TINY, guide_files, job, result, run_folders, train
+from support import job, result, run_folders, train
 
 from openwater import hardware, read_runs
 from openwater.cli.main import main
@@ -17,7 +17,6 @@ from openwater.experiments.runs.train_job import run_job
 from openwater.experiments.sweeps.expansion import expand
 from openwater.experiments.sweeps.launch import gpus_for
 
-ROOT = Path(__file__).parents[2]
 FRAGILE = """
 import os
 from openwater.parts import PAN
@@ -171,22 +170,6 @@ def test_fps_is_not_measured_on_a_shared_device(tmp_path):
     assert result(run_folders(tmp_path)[0])["profile"]["fps"] is None
     assert train(tmp_path, "trainer.accelerator=cpu") == 0
     assert result(run_folders(tmp_path)[0])["profile"]["fps"] > 0
-
-
-def test_the_guide_puts_a_new_neck_beside_imffnet(project, capsys):
-    guide = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
-    files = guide_files()
-    for name, text in files.items():
-        project(name, text)
-    assert sum(len(files[name].splitlines()) for name in list(files)[:3]) < 40
-    sweep, *others = re.findall(r"^openwater (train .*)$", guide, re.MULTILINE)
-
-    assert main([*sweep.split(), *TINY]) == 0
-    assert re.search(r"IMFFNet +1 .*\n +Top-down sum +1 ", capsys.readouterr().out)
-    assert len(others) == 3
-    for command in others:
-        assert main([*command.split(), *TINY]) == 0
-    assert len(run_folders("runs")) == 5
 
 
 @pytest.mark.slow

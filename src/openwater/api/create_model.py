@@ -31,4 +31,6 @@ def create_model(name: str, *overrides: str, config_dir: ConfigDirs = (), **keys
 
         from openwater.models.build import build_detector
 
-        return build_detector(settings.architecture, settings.num_classes)
+        detector = build_detector(settings.architecture, settings.num_classes)
+        detector.head.check_losses()
+        return detector

@@ -8,9 +8,24 @@ from typing import Any, Literal
 from openwater.config.fields import Section, parse_settings, setting
 from openwater.errors import OpenwaterError, suggest
 
-MODEL_GROUPS = ("experiment", "model", "backbone", "pooling", "neck", "head", "assigner", "box_loss")
+MODEL_GROUPS = (
+    "experiment",
+    "model",
+    "backbone",
+    "pooling",
+    "neck",
+    "head",
+    "assigner",
+    "box_loss",
+    "class_loss",
+)
 # Groups whose files belong elsewhere than under their own name, and the first line that puts them there.
-PACKAGES = {"experiment": "_global_", "assigner": "head.assigner", "box_loss": "head.box_loss"}
+PACKAGES = {
+    "experiment": "_global_",
+    "assigner": "head.assigner",
+    "box_loss": "head.box_loss",
+    "class_loss": "head.class_loss",
+}
 NOT_IN_PROJECT = "/\\#?%:"
 SMALLEST_IMAGE = 64
 

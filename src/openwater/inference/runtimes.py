@@ -25,6 +25,7 @@ from openwater.inference.weights import (
     check_trusted_targets,
     load_weights,
 )
+from openwater.models.build import without_own_losses
 from openwater.models.contract import Head
 from openwater.models.deployed import DTYPES, Network, explaining_lack_of_memory
 from openwater.models.detector import Detector
@@ -111,7 +112,8 @@ class TorchRuntime(Runtime):
 class ExportedRuntime(Runtime):
     def __init__(self, export: ExportCard, path: Path, engine: str, trust: Collection[str]) -> None:
         self.export, self.card, self.input_size = export, export.model, export.input_size
-        head = check_trusted_targets(self.card.architecture["head"], trust)
+        architecture, _ = without_own_losses(self.card.architecture)
+        head = check_trusted_targets(architecture["head"], trust)
         with code_as_trained(head, self.card.own_code, path, trust):
             make_head = build(head, _partial_=True)
         self.head = make_head(

@@ -21,7 +21,7 @@ from openwater.errors import OpenwaterError, check_format
 from openwater.files import write_file
 from openwater.inference.stored_code import code_as_trained
 from openwater.inference.ultralytics_weights import import_weights, is_ultralytics_file
-from openwater.models.build import Architecture, build_detector
+from openwater.models.build import Architecture, build_detector, without_own_losses
 from openwater.models.detector import Detector
 
 FORMAT = 1
@@ -124,11 +124,21 @@ def read_weights(path: Path) -> tuple[dict[str, Tensor], ModelCard]:
 
 
 def load_weights(path: Path, trust: Collection[str] = ()) -> tuple[Detector, ModelCard]:
-    """Builds only our own parts and those of the modules in `trust`. Nothing is downloaded."""
-    state, card = read_weights(path)
-    architecture = check_trusted_targets(card.architecture, trust)
+    """Builds only our own parts and those of the modules in `trust`. Nothing is downloaded.
+
+    The model is for detecting, so a loss or an assigner of the user's own is left out, with its state.
+    """
+    stored, card = read_weights(path)
+    architecture, left_out = without_own_losses(card.architecture)
+    architecture = check_trusted_targets(architecture, trust)
     with code_as_trained(architecture, card.own_code, weights_file(path), trust):
         detector = build_detector(architecture, len(card.classes))
+
+    def is_left_out(name: str) -> bool:
+        return name.startswith("head.") and not left_out.isdisjoint(name.split("."))
+
+    state = {name: tensor for name, tensor in stored.items() if not is_left_out(name)}
+    state |= {name: tensor for name, tensor in detector.state_dict().items() if is_left_out(name)}
     try:
         detector.load_state_dict(state)
     except RuntimeError as error:

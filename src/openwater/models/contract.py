@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from openwater.boxes import Detections, Targets
 from openwater.errors import OpenwaterError
+from openwater.models.losses.anchors import Grid
 
 Pyramid = dict[int, Tensor]  # level → (B, C, H / 2^level, W / 2^level), rounded up beyond level 5
 Channels = dict[int, int]  # level → C
@@ -39,6 +40,13 @@ class Head(nn.Module, ABC):
     def class_parameters(self) -> list[nn.Parameter]:
         """Those with a row per class, so that fine-tuning can carry classes over by name."""
         return []
+
+    def check_losses(self) -> None:
+        """Before training, refuses a chosen loss that would train wrongly."""
+
+    def reaches(self, boxes: Tensor, labels: Tensor, grids: Sequence[Grid]) -> Tensor | None:
+        """Whether each object (N, 4), alone in an image, could get a positive sample. None if unknown."""
+        return None
 
 
 def as_input(images: Tensor) -> Tensor:

@@ -40,6 +40,10 @@ class Crops:
         """Frames are kept at the largest scale, since enlarging a shrunken frame would blur it."""
         return math.ceil(working_size * self.scales[1])
 
+    def draw_zoom(self, random: np.random.Generator) -> float:
+        """As a share of the working size."""
+        return math.exp(random.uniform(*np.log(self.scales)))
+
     def for_split(self, split: Split, working_size: int) -> "Cropper":
         kinds = [
             self.kinds(frame.boxes[~frame.ignored] / max(frame.width, frame.height), frame.objects)
@@ -102,7 +106,7 @@ class Cropper:
         kinds = self.crops.kinds(frame.boxes / max(frame.image.shape[:2]), frame.labels)
         weights = self.kind_weights[kinds] * (frame.labels != IGNORE)
         box = frame.boxes[_draw(weights.cumsum(), random)] if weights.any() and not anywhere else None
-        scale = math.exp(random.uniform(*np.log(self.crops.scales)))
+        scale = self.crops.draw_zoom(random)
         return _Subject(frame, box, scale * self.working_size / max(frame.image.shape[:2]))
 
     def _paste(

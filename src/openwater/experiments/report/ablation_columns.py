@@ -47,6 +47,8 @@ def _flat_settings(run: Run) -> dict[Place, str]:
         }
     chosen["model"] = chosen["model"] | {"family": (chosen["model"].get("family") or {}).get(TARGET)}
     chosen["recipe"] |= {"image_size": stored.image_size, "weights": stored.weights}
+    if not chosen["augmentation"].get("mixup"):  # as in the runs of 0.1.0, which have no such key
+        chosen["augmentation"].pop("mixup", None)
     chosen["resolution"] = stored.resolution
     chosen["trainer"] = {key: chosen["trainer"].get(key) for key in ("precision", "limit_train_batches")}
     chosen["data"] = {"train_images": run.get("training", "images")}

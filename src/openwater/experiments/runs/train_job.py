@@ -74,7 +74,7 @@ def record_failure(job: Job, error: Exception) -> None:
 def initial_detector(job: Job) -> tuple[Detector, str | None]:
     """The model before its first step, and what was loaded into it."""
     torch.manual_seed(job.settings.seed)
-    detector = build_detector(job.card.architecture, len(job.dataset.classes))
+    detector = build_detector(job.card.architecture, job.dataset.classes)
     weights = job.settings.weights
     return detector, start_from(weights, detector, job.dataset.classes) if weights else None
 

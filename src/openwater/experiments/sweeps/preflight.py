@@ -12,6 +12,7 @@ from lightning.fabric.utilities import move_data_to_device
 from rich.prompt import Prompt
 
 from openwater.building import build
+from openwater.data.augment.pipeline import Augmentation
 from openwater.data.batches import Batch, collate
 from openwater.data.cache import bytes_to_build
 from openwater.errors import OpenwaterError
@@ -20,7 +21,9 @@ from openwater.experiments.runs.folder import RunFolder, lock_for
 from openwater.experiments.runs.job import Job
 from openwater.experiments.runs.train_job import initial_detector
 from openwater.hardware import device_name
-from openwater.models.detector import channels_last
+from openwater.inspection.reach import ACCEPTABLE
+from openwater.inspection.training_reach import Presentation, Reach, measure_reach
+from openwater.models.detector import Detector, channels_last
 from openwater.training.fit import check_trainer_keys
 from openwater.training.loggers import check_loggers
 from openwater.training.step import Step
@@ -33,7 +36,11 @@ WEIGHT_COPIES = 6  # four in the checkpoint, and the best and the last weights
 
 
 def try_jobs(jobs: Sequence[Job]) -> None:
-    """Builds each model and takes one small step with it, on the job's own data and augmentation."""
+    """Builds each model and takes one small step with it, on the job's own data and augmentation.
+
+    It then says what share of the objects each model cannot learn.
+    """
+    names_by_reach: dict[tuple[bool, str], list[str]] = {}
     for job in {job.settings_id: job for job in jobs}.values():
         settings = job.settings
         check_trainer_keys(list(settings.trainer.others))
@@ -41,10 +48,29 @@ def try_jobs(jobs: Sequence[Job]) -> None:
         check_loggers(settings.logger.others)
         try:
             build(settings.recipe)
-            Step(initial_detector(job)[0], "fp32")(_trial_batch(job, 2, min(settings.image_size, TRIAL_SIZE)))
+            detector = initial_detector(job)[0]
+            detector.head.check_losses()
+            Step(detector, "fp32")(_trial_batch(job, 2, min(settings.image_size, TRIAL_SIZE)))
+            reach = reach_of(job, detector)
         except Exception as error:  # a user's part may raise anything
             cause = error if isinstance(error, OpenwaterError) else f"{type(error).__name__}: {error}"
             raise OpenwaterError(f"{job.name} cannot be trained, so nothing was started. {cause}") from error
+        if reach:
+            names_by_reach.setdefault((reach.unreachable > ACCEPTABLE, reach.describe()), []).append(job.name)
+    for (is_many, text), names in names_by_reach.items():
+        log.log(logging.WARNING if is_many else logging.INFO, f"{', '.join(names)}: {text}")
+
+
+def reach_of(job: Job, detector: Detector) -> Reach | None:
+    settings = job.settings
+    augmentation = build(settings.augmentation)
+    if not isinstance(augmentation, Augmentation):  # the user's own, which may place objects in any way
+        augmentation = Augmentation()
+    crops = build(settings.crops) if settings.working_size else None
+    presentation = Presentation(
+        settings.image_size, settings.working_size or settings.image_size, augmentation, crops
+    )
+    return measure_reach(detector, job.dataset.split("train"), presentation)
 
 
 def _trial_batch(job: Job, count: int, size: int) -> Batch:

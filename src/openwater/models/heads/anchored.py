@@ -15,7 +15,8 @@ from openwater.models.blocks.rep import RepConv
 from openwater.models.contract import Channels, Pyramid
 from openwater.models.heads.nms import SuppressingHead
 from openwater.models.losses.anchors import Grid, anchor_points, ignored_points
-from openwater.models.losses.simota import class_cross_entropy, match_pool
+from openwater.models.losses.calling import check_class_loss
+from openwater.models.losses.simota import match_pool, positive_class_losses
 
 MOST_RATIO = 4.0  # between a side of an object and that of its anchor: all that (2σ)² can reach
 
@@ -38,13 +39,14 @@ class AnchoredHead(SuppressingHead):
         *,
         anchors: Sequence[Sequence[Sequence[float]]],
         balance: Sequence[float] = (4.0, 1.0, 0.4),
+        class_loss: nn.Module | None = None,
         box_gain: float = 0.05,
         objectness_gain: float = 0.7,
         class_gain: float = 0.3,
         nms_iou: float = 0.7,
     ) -> None:
         super().__init__()
-        self.levels = sorted(in_channels)
+        self.levels, self.num_classes, self.class_loss = sorted(in_channels), num_classes, class_loss
         if not len(anchors) == len(balance) == len(self.levels):
             raise OpenwaterError(
                 f"head.anchors and head.balance need an entry for each of the levels {self.levels}, "
@@ -81,6 +83,13 @@ class AnchoredHead(SuppressingHead):
     def class_parameters(self) -> list[nn.Parameter]:
         return [one for branch in self.branches for one in branch.get_submodule("1.classes").parameters()]
 
+    def check_losses(self) -> None:
+        if self.class_loss is not None:
+            check_class_loss(self.class_loss, self.num_classes)
+
+    def reaches(self, boxes: Tensor, labels: Tensor, grids: Sequence[Grid]) -> Tensor:
+        return _fits(boxes[:, None], self.anchors.flatten(0, 1)).any(1)
+
     def loss(self, outputs: AnchoredOutputs, targets: Targets) -> dict[str, Tensor]:
         pools = [_pool(*level, targets) for level in zip(*outputs, self.anchors.float(), strict=True)]
         places, is_nominated, logits, boxes, scores = (
@@ -100,13 +109,14 @@ class AnchoredHead(SuppressingHead):
         for n, (level, grid, weight) in enumerate(zip(*outputs, self.balance, strict=True)):
             own = places[:, n], wanted[:, n], ignored_points(targets, [grid])
             objectness.append(weight * _objectness_loss(level[..., 4].float(), *own))
+        class_losses = positive_class_losses(self.class_loss, logits[..., 5:], labels, is_positive)
         finest = outputs.grids[0]
         side = finest.stride * max(finest.rows, finest.columns)
         return {
             "box": self.box_gain * mean_by_level(1 - overlap),
             "objectness": self.objectness_gain * (side / 640) ** 2 * torch.stack(objectness).sum(),
             # The mean over K classes, times K / 80.
-            "class": self.class_gain / 80 * mean_by_level(class_cross_entropy(logits[..., 5:], labels)),
+            "class": self.class_gain / 80 * mean_by_level(class_losses),
         }
 
 
@@ -127,6 +137,11 @@ def _decoded(logits: Tensor, points: Tensor, stride: int, anchors: Tensor) -> tu
     return around(centre, (2 * values[..., 2:4]).square() * anchors), values[..., 4:5] * values[..., 5:]
 
 
+def _fits(boxes: Tensor, anchors: Tensor) -> Tensor:
+    ratios = sizes(boxes) / anchors
+    return ((ratios < MOST_RATIO) & (ratios > 1 / MOST_RATIO)).all(-1)
+
+
 def _pool(logits: Tensor, grid: Grid, anchors: Tensor, targets: Targets) -> list[Tensor]:
     """Every nomination that a level could get: each anchor at each object's cell and two nearer neighbours.
 
@@ -137,8 +152,7 @@ def _pool(logits: Tensor, grid: Grid, anchors: Tensor, targets: Targets) -> list
     (x, y), (other_x, other_y) = cell.unbind(2), (cell + torch.where(centre - cell < 0.5, -1, 1)).unbind(2)
     columns, rows = torch.stack([x, other_x, x], 2).flatten(1), torch.stack([y, y, other_y], 2).flatten(1)
     is_on_grid = (columns >= 0) & (columns < grid.columns) & (rows >= 0) & (rows < grid.rows)  # (B, 3M)
-    ratios = sizes(targets.boxes)[:, None] / anchors[:, None]  # (B, anchors, M, 2)
-    fits = ((ratios < MOST_RATIO) & (ratios > 1 / MOST_RATIO)).all(3) & (targets.labels >= 0)[:, None]
+    fits = _fits(targets.boxes[:, None], anchors[:, None]) & (targets.labels >= 0)[:, None]  # (B, anchors, M)
     is_nominated = fits.repeat_interleave(3, 2) & is_on_grid[:, None]  # (B, anchors, 3M)
 
     cells = ((rows * grid.columns + columns).long() * is_on_grid)[:, None].expand_as(is_nominated)

@@ -1,6 +1,7 @@
 """YOLOv10's head (Wang et al., 2024; arXiv 2405.14458), which needs no suppression."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from openwater.boxes import Detections, Targets
 from openwater.models.contract import Channels, Head, Pyramid
 from openwater.models.heads.yolo import YoloHead, YoloOutputs
+from openwater.models.losses.anchors import Grid
 
 
 class DualOutputs(NamedTuple):
@@ -49,6 +51,12 @@ class DualYoloHead(Head):
 
     def class_parameters(self) -> list[nn.Parameter]:
         return self.one_to_many.class_parameters() + self.one_to_one.class_parameters()
+
+    def check_losses(self) -> None:
+        self.one_to_many.check_losses()
+
+    def reaches(self, boxes: Tensor, labels: Tensor, grids: Sequence[Grid]) -> Tensor:
+        return self.one_to_many.reaches(boxes, labels, grids)
 
     def loss(self, outputs: DualOutputs, targets: Targets) -> dict[str, Tensor]:
         many = self.one_to_many.loss(outputs.one_to_many, targets)

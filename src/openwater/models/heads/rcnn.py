@@ -4,6 +4,7 @@ The layers and operators are torchvision's. Its assembled detector is not used, 
 regions and fixes the samplers and the box loss. Libra R-CNN is this head with others.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -19,6 +20,7 @@ from openwater.models.contract import Channels, Pyramid
 from openwater.models.heads.shared import SharedHead, per_anchor, precision_of
 from openwater.models.losses.anchor_boxes import AnchorShapes, from_deltas, to_deltas
 from openwater.models.losses.anchors import Grid
+from openwater.models.losses.calling import check_shape
 from openwater.models.losses.matching import MaxIoUAssigner, ignored_boxes
 from openwater.models.losses.sampling import Sampler
 
@@ -111,6 +113,9 @@ class RCNNHead(SharedHead):
         stage = self.second_stage
         return [*stage.classes.parameters(), stage.delta_weight, stage.delta_bias]
 
+    def reaches(self, boxes: Tensor, labels: Tensor, grids: Sequence[Grid]) -> Tensor:
+        return self.assigner.reaches(self.shapes, grids, boxes)
+
     def loss(self, outputs: ProposalOutputs, targets: Targets) -> dict[str, Tensor]:
         return self._proposal_loss(outputs, targets) | self._region_loss(outputs, targets)
 
@@ -163,8 +168,9 @@ class RCNNHead(SharedHead):
         total, is_object = max(len(labels), 1), labels < self.num_classes
         wanted = to_deltas(torch.cat(truths)[is_object], torch.cat(regions)[is_object])
         errors = deltas[is_object, labels[is_object]] - wanted / wanted.new_tensor(DELTA_UNITS)
+        box_losses = check_shape(self.delta_loss(errors), errors.shape, "delta_loss", "error")
         return {
-            "box": self.delta_loss(errors).sum() / total,
+            "box": box_losses.sum() / total,
             "class": F.cross_entropy(logits, labels, reduction="sum") / total,
         }
 

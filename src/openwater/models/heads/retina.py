@@ -1,6 +1,7 @@
 """RetinaNet's head (Lin et al., 2017; arXiv 1708.02002) under the GHM losses (arXiv 1811.05181)."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -73,6 +74,9 @@ class RetinaHead(SharedHead):
 
     def class_parameters(self) -> list[nn.Parameter]:
         return list(self.classes.parameters())
+
+    def reaches(self, boxes: Tensor, labels: Tensor, grids: Sequence[Grid]) -> Tensor:
+        return self.assigner.reaches(self.shapes, grids, boxes)
 
     def loss(self, outputs: RetinaOutputs, targets: Targets) -> dict[str, Tensor]:
         matches = self.assigner(self.shapes, outputs.grids, targets)

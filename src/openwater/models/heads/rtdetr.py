@@ -5,6 +5,7 @@ authors. Prediction pads less on one axis and more on the other, where such shar
 So positions stay shares of a square around the input, and sizes shares of the side that was trained on.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -135,6 +136,9 @@ class RTDetrHead(SuppressingHead):
 
     def class_parameters(self) -> list[nn.Parameter]:
         return [*self.classes.parameters(), self.label_embeddings]
+
+    def reaches(self, boxes: Tensor, labels: Tensor, grids: Sequence[Grid]) -> Tensor:
+        return torch.ones_like(labels, dtype=torch.bool)  # every object is matched to a query
 
     def loss(self, outputs: QueryOutputs, targets: Targets) -> dict[str, Tensor]:
         in_pixels = torch.cat([centres(targets.boxes), sizes(targets.boxes)], 2)

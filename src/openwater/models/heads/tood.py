@@ -1,5 +1,6 @@
 """TOOD's task-aligned head and learning (Feng et al., 2021; arXiv 2108.07755)."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -21,18 +22,31 @@ from openwater.models.heads.shared import (
     sample_at,
 )
 from openwater.models.losses.anchors import Grid, anchor_points, ignored_points
-from openwater.models.losses.assigner import PlainIoUAssigner, TaskAlignedAssigner
-from openwater.models.losses.box import GIoULoss, weighted_mean
+from openwater.models.losses.assigner import PlainIoUAssigner, TaskAlignedAssigner, can_be_assigned
+from openwater.models.losses.box import GIoULoss, mean_box_loss
+from openwater.models.losses.calling import check_box_loss
 from openwater.models.losses.matching import ATSSAssigner, Matches, strongest_claims
 from openwater.models.losses.quality import quality_focal_loss
-
-Losses = dict[str, Tensor]
 
 
 class ToodOutputs(NamedTuple):
     boxes: Tensor  # (B, A, 4) in pixels
     log_scores: Tensor  # (B, A, K)
     grids: list[Grid]
+
+
+class _Phase(NamedTuple):
+    """What one assignment asks of the boxes, and its class loss."""
+
+    truth: Tensor  # (B, A, 4)
+    is_positive: Tensor  # (B, A)
+    weights: Tensor  # (B, A)
+    class_loss: Tensor
+
+    @classmethod
+    def of(cls, matches: Matches, weights: Tensor, focal: Tensor, total: Tensor) -> "_Phase":
+        class_loss = (focal.sum(2) * matches.is_counted).sum() / total.clamp(min=1)
+        return cls(matches.boxes, matches.is_positive, weights, class_loss)
 
 
 class TaskFeatures(nn.Module):
@@ -116,37 +130,39 @@ class ToodHead(SharedHead):
     def class_parameters(self) -> list[nn.Parameter]:
         return list(self.classes.parameters())
 
-    def loss(self, outputs: ToodOutputs, targets: Targets) -> Losses:
+    def check_losses(self) -> None:
+        check_box_loss(self.box_loss)
+
+    def reaches(self, boxes: Tensor, labels: Tensor, grids: Sequence[Grid]) -> Tensor:
+        return can_be_assigned(self.assigner, boxes, labels, grids, self.classes.out_channels)
+
+    def loss(self, outputs: ToodOutputs, targets: Targets) -> dict[str, Tensor]:
         log_scores = outputs.log_scores.clamp(max=-EPSILON)
         logits = log_scores - (-log_scores.expm1()).log()
-        # Both are computed, so that a captured step serves either phase.
-        initial = self._initial_loss(outputs.boxes, logits, outputs.grids, targets)
-        aligned = self._aligned_loss(outputs.boxes, logits, outputs.grids, targets)
-        return {name: aligned[name].where(self.is_task_aligned, initial[name]) for name in aligned}
+        # Both are computed, so that a captured step serves either phase. The box loss sees only one.
+        initial = self._initial_phase(logits, outputs.grids, targets)
+        aligned = self._aligned_phase(outputs.boxes, logits, outputs.grids, targets)
+        truth, is_positive, weights, class_loss = (
+            late.where(self.is_task_aligned, early) for early, late in zip(initial, aligned, strict=True)
+        )
+        box_loss = mean_box_loss(self.box_loss, outputs.boxes, truth, is_positive, weights)
+        return {"box": self.box_gain * box_loss, "class": class_loss}
 
-    def _initial_loss(self, boxes: Tensor, logits: Tensor, grids: list[Grid], targets: Targets) -> Losses:
+    def _initial_phase(self, logits: Tensor, grids: list[Grid], targets: Targets) -> _Phase:
         matches = self.initial_assigner(grids, targets)
         focal = sigmoid_focal_loss(logits, matches.one_hot(logits.shape[2]), alpha=0.25, gamma=2)
-        weights = centreness(anchor_points(grids, boxes.device)[0], matches.boxes).where(
+        weights = centreness(anchor_points(grids, logits.device)[0], matches.boxes).where(
             matches.is_positive, 0
         )
-        return self._terms(boxes, matches, weights, focal, matches.is_positive.sum())
+        return _Phase.of(matches, weights, focal, matches.is_positive.sum())
 
-    def _aligned_loss(self, boxes: Tensor, logits: Tensor, grids: list[Grid], targets: Targets) -> Losses:
+    def _aligned_phase(self, boxes: Tensor, logits: Tensor, grids: list[Grid], targets: Targets) -> _Phase:
         anchors, quality, is_positive = self.assigner(boxes, logits, grids, targets)
         owners = strongest_claims(anchors, is_positive.float(), boxes.shape[1])
         matches = Matches.of(owners, ignored_points(targets, grids), targets)
         alignment = quality.new_zeros(owners.shape).scatter_add(1, anchors.flatten(1), quality.flatten(1))
         focal = quality_focal_loss(logits, alignment[..., None] * matches.one_hot(logits.shape[2]))
-        return self._terms(boxes, matches, alignment, focal, alignment.sum())
-
-    def _terms(
-        self, boxes: Tensor, matches: Matches, weights: Tensor, focal: Tensor, total: Tensor
-    ) -> Losses:
-        return {
-            "box": self.box_gain * weighted_mean(self.box_loss(boxes, matches.boxes), weights),
-            "class": (focal.sum(2) * matches.is_counted).sum() / total.clamp(min=1),
-        }
+        return _Phase.of(matches, alignment, focal, alignment.sum())
 
 
 def aligned_boxes(boxes: Tensor, offsets: Tensor, grid: Grid) -> Tensor:

@@ -1,5 +1,6 @@
 """VarifocalNet's head (Zhang et al., 2021; arXiv 2008.13367): a box, then a second look along its outline."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -19,7 +20,8 @@ from openwater.models.heads.shared import (
     sample_at,
 )
 from openwater.models.losses.anchors import Grid
-from openwater.models.losses.box import GIoULoss, weighted_mean
+from openwater.models.losses.box import GIoULoss, mean_box_loss
+from openwater.models.losses.calling import check_box_loss
 from openwater.models.losses.matching import ATSSAssigner
 from openwater.models.losses.quality import varifocal_loss
 
@@ -100,6 +102,12 @@ class VarifocalHead(SharedHead):
     def class_parameters(self) -> list[nn.Parameter]:
         return list(self.classes.parameters())
 
+    def check_losses(self) -> None:
+        check_box_loss(self.box_loss)
+
+    def reaches(self, boxes: Tensor, labels: Tensor, grids: Sequence[Grid]) -> Tensor:
+        return self.assigner.reaches(grids, boxes)
+
     def loss(self, outputs: VarifocalOutputs, targets: Targets) -> dict[str, Tensor]:
         matches = self.assigner(outputs.grids, targets)
 
@@ -107,7 +115,7 @@ class VarifocalHead(SharedHead):
             return iou(boxes.detach(), matches.boxes) * matches.is_positive
 
         def box_term(boxes: Tensor) -> Tensor:
-            return weighted_mean(self.box_loss(boxes, matches.boxes), quality(boxes))
+            return mean_box_loss(self.box_loss, boxes, matches.boxes, matches.is_positive, quality(boxes))
 
         one_hot = matches.one_hot(outputs.classes.shape[2])
         focal = varifocal_loss(

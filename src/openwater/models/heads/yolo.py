@@ -17,8 +17,14 @@ from openwater.models.contract import Channels, Pyramid
 from openwater.models.heads.nms import SuppressingHead
 from openwater.models.heads.shared import per_anchor
 from openwater.models.losses.anchors import Grid, anchor_points, ignored_points
-from openwater.models.losses.assigner import TaskAlignedAssigner
+from openwater.models.losses.assigner import TaskAlignedAssigner, can_be_assigned
 from openwater.models.losses.box import CIoULoss, distribution_focal_loss
+from openwater.models.losses.calling import (
+    check_box_loss,
+    check_class_loss,
+    counted_class_losses,
+    weighted_box_losses,
+)
 
 BINS = 16
 
@@ -43,6 +49,7 @@ class YoloHead(SuppressingHead):
 
     `finest_parts` cuts the finest level's channels, in these proportions, into maps with their own branches.
     `min_class_width` keeps the class branches as wide as those of weights that had more classes.
+    Without a `class_loss`, the classes learn by cross-entropy.
     """
 
     def __init__(
@@ -54,6 +61,7 @@ class YoloHead(SuppressingHead):
         separable: bool = False,
         assigner: TaskAlignedAssigner | None = None,
         box_loss: nn.Module | None = None,
+        class_loss: nn.Module | None = None,
         box_gain: float = 7.5,
         class_gain: float = 0.5,
         dfl_gain: float = 1.5,
@@ -63,9 +71,9 @@ class YoloHead(SuppressingHead):
         min_class_width: int = 0,
     ) -> None:
         super().__init__()
-        self.levels = sorted(in_channels)
+        self.levels, self.num_classes = sorted(in_channels), num_classes
         self.assigner = assigner or TaskAlignedAssigner()
-        self.box_loss = box_loss or CIoULoss()
+        self.box_loss, self.class_loss = box_loss or CIoULoss(), class_loss
         self.box_gain, self.class_gain, self.dfl_gain = box_gain, class_gain, dfl_gain
         self.nms_iou = nms_iou
 
@@ -104,6 +112,14 @@ class YoloHead(SuppressingHead):
             parameter for branch in self.class_branches for parameter in [*branch.children()][-1].parameters()
         ]
 
+    def check_losses(self) -> None:
+        check_box_loss(self.box_loss)
+        if self.class_loss is not None:
+            check_class_loss(self.class_loss, self.num_classes)
+
+    def reaches(self, boxes: Tensor, labels: Tensor, grids: Sequence[Grid]) -> Tensor:
+        return can_be_assigned(self.assigner, boxes, labels, grids, self.num_classes)
+
     def loss(self, outputs: YoloOutputs, targets: Targets) -> dict[str, Tensor]:
         logits = outputs.classes.float()
         points, strides = anchor_points(outputs.grids, logits.device)
@@ -111,15 +127,13 @@ class YoloHead(SuppressingHead):
         anchors, quality, is_positive = self.assigner(everywhere, logits, outputs.grids, targets)
         total = quality.sum().clamp(min=1)
 
-        # Cross-entropy against a target q is softplus(x) − q·x, and q is 0 except at positives.
         is_ignored = ignored_points(targets, outputs.grids)
         positives = torch.zeros_like(logits[..., 0]).scatter_add(
             1, anchors.flatten(1), is_positive.flatten(1).float()
         )
         is_counted = ~is_ignored | (positives > 0)
         own_class = anchors * logits.shape[2] + targets.labels.clamp(min=0)[..., None]
-        own_logits = logits.flatten(1).gather(1, own_class.flatten(1))
-        class_loss = (F.softplus(logits).sum(2) * is_counted).sum() - (quality.flatten(1) * own_logits).sum()
+        class_loss = self._summed_class_loss(logits, own_class.flatten(1), quality.flatten(1), is_counted)
 
         chosen = anchors.flatten(1)[..., None, None].expand(-1, -1, 4, BINS)
         sides = outputs.sides.gather(1, chosen).float().unflatten(1, anchors.shape[1:])  # (B, M, k, 4, BINS)
@@ -129,15 +143,22 @@ class YoloHead(SuppressingHead):
         truth = torch.where(is_positive[..., None], targets.boxes[:, :, None], stand_in)
         distances = torch.cat([points - truth[..., :2], truth[..., 2:] - points], -1) / strides
         predicted = _boxes(sides, points, strides)
-        if getattr(self.box_loss, "weighs_positives", False):
-            box_losses = self.box_loss(predicted, truth, is_positive)
-        else:
-            box_losses = quality * self.box_loss(predicted, truth)
+        box_losses = weighted_box_losses(self.box_loss, predicted, truth, is_positive, quality)
         return {
             "box": self.box_gain * box_losses.sum() / total,
             "class": self.class_gain * class_loss / total,
             "dfl": self.dfl_gain * (quality * distribution_focal_loss(sides, distances)).sum() / total,
         }
+
+    def _summed_class_loss(
+        self, logits: Tensor, places: Tensor, quality: Tensor, is_counted: Tensor
+    ) -> Tensor:
+        """The target q is `quality` at these `places` among an image's A · K logits, and 0 elsewhere."""
+        if self.class_loss is None:  # cross-entropy is softplus(x) − q·x, which needs no dense targets
+            own_logits = logits.flatten(1).gather(1, places)
+            return (F.softplus(logits).sum(2) * is_counted).sum() - (quality * own_logits).sum()
+        wanted = torch.zeros_like(logits.flatten(1)).scatter_add(1, places, quality).view(logits.shape)
+        return counted_class_losses(self.class_loss, logits, wanted, is_counted).sum()
 
 
 def _maps(in_channels: Channels, finest_parts: Sequence[int]) -> list[_Map]:

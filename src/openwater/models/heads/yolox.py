@@ -1,5 +1,6 @@
 """YOLOX's decoupled head (Ge et al., 2021; arXiv 2107.08430)."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -12,7 +13,8 @@ from openwater.models.contract import Channels, Pyramid
 from openwater.models.heads.nms import SuppressingHead
 from openwater.models.heads.shared import MAX_EXPONENT, RARE, per_anchor
 from openwater.models.losses.anchors import Grid, anchor_points, ignored_points
-from openwater.models.losses.simota import class_cross_entropy, match_points
+from openwater.models.losses.calling import check_class_loss
+from openwater.models.losses.simota import match_points, positive_class_losses
 
 
 class YoloxOutputs(NamedTuple):
@@ -51,12 +53,13 @@ class YoloxHead(SuppressingHead):
         num_classes: int,
         class_width: int | None = None,
         *,
+        class_loss: nn.Module | None = None,
         box_gain: float = 5.0,
         l1_epochs: int = 15,
         nms_iou: float = 0.65,
     ) -> None:
         super().__init__()
-        self.levels = sorted(in_channels)
+        self.levels, self.num_classes, self.class_loss = sorted(in_channels), num_classes, class_loss
         self.box_gain, self.l1_epochs, self.nms_iou = box_gain, l1_epochs, nms_iou
         width = class_width or in_channels[self.levels[0]]
         self.branches = nn.ModuleList(_Level(in_channels[level], width, num_classes) for level in self.levels)
@@ -86,6 +89,13 @@ class YoloxHead(SuppressingHead):
     def class_parameters(self) -> list[nn.Parameter]:
         return [one for branch in self.branches for one in branch.get_submodule("classes").parameters()]
 
+    def check_losses(self) -> None:
+        if self.class_loss is not None:
+            check_class_loss(self.class_loss, self.num_classes)
+
+    def reaches(self, boxes: Tensor, labels: Tensor, grids: Sequence[Grid]) -> Tensor:
+        return torch.ones_like(labels, dtype=torch.bool)  # the points near a centre are always candidates
+
     def loss(self, outputs: YoloxOutputs, targets: Targets) -> dict[str, Tensor]:
         boxes, scores = self.decode(outputs)
         points, strides = anchor_points(outputs.grids, boxes.device)
@@ -101,7 +111,9 @@ class YoloxHead(SuppressingHead):
         terms = {
             "box": self.box_gain * (1 - iou(boxes, truth).square()) * is_positive,
             "objectness": objectness * is_counted,
-            "class": class_cross_entropy(outputs.classes.float(), labels, overlap) * is_positive,
+            "class": positive_class_losses(
+                self.class_loss, outputs.classes.float(), labels, is_positive, overlap
+            ),
             "l1": self.l1_gain * (outputs.boxes.float() - raw_truth).abs().sum(2) * is_positive,
         }
         positives = is_positive.sum().clamp(min=1)

@@ -15,6 +15,8 @@ from torch import Tensor
 from openwater.boxes import Targets, around, centres, complete_iou, iou, sizes, wasserstein_similarity
 from openwater.models.losses.anchors import Grid, inside_pairs
 
+ANCHORS_AT_ONCE = 2**19
+
 
 class Assignment(NamedTuple):
     """The positives of each object. Unused places have a quality of 0."""
@@ -118,6 +120,24 @@ class TinyObjectAssigner(TaskAlignedAssigner):
 
     def growth(self, grids: Sequence[Grid]) -> float:
         return max(min(grid.stride for grid in grids) + 0.01, self.min_side)
+
+
+@torch.no_grad()
+def can_be_assigned(
+    assigner: TaskAlignedAssigner, boxes: Tensor, labels: Tensor, grids: Sequence[Grid], num_classes: int
+) -> Tensor:
+    """Whether each object (N, 4), alone in an image, would have a positive."""
+    if type(assigner).__call__ is TaskAlignedAssigner.__call__:  # any candidate will do
+        return inside_pairs(assigner.reach(boxes, grids), grids, 1)[0] > 0
+    # An assigner with rules of its own is asked, with every anchor predicting the object exactly.
+    anchors, found = sum(grid.rows * grid.columns for grid in grids), []
+    images = max(ANCHORS_AT_ONCE // anchors, 1)
+    for own, classes in zip(boxes[:, None].split(images), labels[:, None].split(images), strict=True):
+        targets = Targets(own, classes, math.ceil(sizes(own).amax(2).square().sum()))
+        logits = own.new_zeros(len(own), anchors, num_classes)
+        _, _, is_positive = assigner(own.repeat(1, anchors, 1), logits, grids, targets)
+        found.append(is_positive.flatten(1).any(1))
+    return torch.cat(found)
 
 
 def _ordered_bits(values: Tensor) -> Tensor:

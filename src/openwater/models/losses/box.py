@@ -21,6 +21,7 @@ from openwater.boxes import (
     iou,
     wasserstein_similarity,
 )
+from openwater.models.losses.calling import weighted_box_losses
 
 
 class CIoULoss(nn.Module):
@@ -43,16 +44,20 @@ class WassersteinLoss(nn.Module):
 class WiseIoULoss(nn.Module):
     """Weighs each positive by β, its error over the running mean: ordinary boxes count most."""
 
-    weighs_positives = True  # so the head passes them, and leaves its own weights out
     mean_error: Tensor
 
-    def __init__(self, alpha: float = 1.4, delta: float = 5.0, half_life: float = 7000) -> None:
-        """`half_life` is in batches."""
+    def __init__(
+        self, alpha: float = 1.4, delta: float = 5.0, half_life: float = 7000, weighted: bool = False
+    ) -> None:
+        """`half_life` is in batches. `weighted` applies the head's weights, which Subtle-YOLOv8 omits."""
         super().__init__()
+        self.weighted = weighted
         self.alpha, self.delta, self.momentum = alpha, delta, 1 - 0.5 ** (1 / half_life)
         self.register_buffer("mean_error", torch.ones(()))
 
-    def forward(self, predicted: Tensor, target: Tensor, is_positive: Tensor) -> Tensor:
+    def forward(
+        self, predicted: Tensor, target: Tensor, is_positive: Tensor, weights: Tensor | float = 1
+    ) -> Tensor:
         error = (1 - iou(predicted, target)) * is_positive
         with torch.no_grad():
             if self.training:
@@ -62,7 +67,8 @@ class WiseIoULoss(nn.Module):
             focus = beta / self.delta * self.alpha ** (self.delta - beta)
             hull = enclosing_sizes(predicted, target)
         distance = (centres(predicted) - centres(target)).square().sum(-1) / (hull.square().sum(-1) + EPSILON)
-        return focus * distance.exp() * error
+        losses = focus * distance.exp() * error
+        return weights * losses if self.weighted else losses
 
 
 class GIoULoss(nn.Module):
@@ -100,6 +106,12 @@ def distribution_focal_loss(logits: Tensor, distances: Tensor) -> Tensor:
     return -between.mean((-2, -1))
 
 
-def weighted_mean(losses: Tensor, weights: Tensor) -> Tensor:
+def mean_box_loss(
+    loss: nn.Module, predicted: Tensor, target: Tensor, is_positive: Tensor, weights: Tensor
+) -> Tensor:
     """The weights' sum counts as at least 1, so that a batch with next to no objects has next to no loss."""
-    return (weights * losses).sum() / weights.sum().clamp(min=1)
+    # Unused places weigh nothing, but get the real box (0, 1, 2, 3) so that no loss turns them into NaN.
+    target = target.where(is_positive[..., None], torch.arange(4.0, device=target.device))
+    return weighted_box_losses(loss, predicted, target, is_positive, weights).sum() / weights.sum().clamp(
+        min=1
+    )

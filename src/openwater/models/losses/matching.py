@@ -79,18 +79,10 @@ class MaxIoUAssigner:
     @torch.no_grad()
     def __call__(self, shapes: AnchorShapes, grids: Sequence[Grid], targets: Targets) -> Matches:
         anchors = shapes.boxes(grids, targets.boxes.device)
-        # An anchor w cells long has an IoU of t with a box only within a span of w(1 − t)/t cells,
-        # and holds a smaller box only within a span of w.
-        span = math.ceil(shapes.longest_side * max(1 / self.background_iou - 1, 1)) + 1
-        cells = torch.cat(cells_around(centres(targets.boxes), grids, span), -1)
-        each_shape = torch.arange(shapes.per_point, device=cells.device)
-
-        owners, highest = [], []
-        for near, boxes, labels in zip(cells, targets.boxes, targets.labels, strict=True):  # to bound memory
-            near = (near[..., None] * shapes.per_point + each_shape).flatten(1)  # (M, N)
-            overlap = iou(anchors[near], boxes[:, None])
-            is_best = (overlap >= TIE * overlap.amax(1, keepdim=True)) & (overlap >= self.least_iou)
-            claims = overlap * (is_best | (overlap >= self.positive_iou)) * (labels >= 0)[:, None]
+        cells, owners, highest = self._cells(shapes, grids, targets.boxes), [], []
+        for own, boxes, labels in zip(cells, targets.boxes, targets.labels, strict=True):  # to bound memory
+            near, overlap, claims = self._claims(shapes, anchors, own, boxes)
+            claims = claims * (labels >= 0)[:, None]
             owners.append(strongest_claims(near[None], claims[None], len(anchors)))
             highest.append(
                 overlap.new_zeros(len(anchors)).scatter_reduce(0, near.flatten(), overlap.flatten(), "amax")
@@ -100,6 +92,30 @@ class MaxIoUAssigner:
         matches = Matches.of(torch.cat(owners), is_spared, targets)
         # Elsewhere the anchor itself, so that no target is the logarithm of an empty box.
         return matches._replace(boxes=matches.boxes.where(matches.is_positive[..., None], anchors))
+
+    def reaches(self, shapes: AnchorShapes, grids: Sequence[Grid], boxes: Tensor) -> Tensor:
+        """Whether each object (N, 4) claims an anchor."""
+        anchors = shapes.boxes(grids, boxes.device)
+        claims = (
+            self._claims(shapes, anchors, self._cells(shapes, grids, own), own)[2] for own in boxes.split(64)
+        )
+        return torch.cat([own.amax(1) > 0 for own in claims])
+
+    def _cells(self, shapes: AnchorShapes, grids: Sequence[Grid], boxes: Tensor) -> Tensor:
+        # An anchor w cells long has an IoU of t with a box only within a span of w(1 − t)/t cells,
+        # and holds a smaller box only within a span of w.
+        span = math.ceil(shapes.longest_side * max(1 / self.background_iou - 1, 1)) + 1
+        return torch.cat(cells_around(centres(boxes), grids, span), -1)
+
+    def _claims(
+        self, shapes: AnchorShapes, anchors: Tensor, cells: Tensor, boxes: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The anchors (M, N) in each object's `cells`, their IoU with it, and that IoU if it claims one."""
+        each_shape = torch.arange(shapes.per_point, device=cells.device)
+        near = (cells[..., None] * shapes.per_point + each_shape).flatten(1)
+        overlap = iou(anchors[near], boxes[:, None])
+        is_best = (overlap >= TIE * overlap.amax(1, keepdim=True)) & (overlap >= self.least_iou)
+        return near, overlap, overlap * (is_best | (overlap >= self.positive_iou))
 
 
 @dataclass
@@ -114,18 +130,26 @@ class ATSSAssigner:
 
     @torch.no_grad()
     def __call__(self, grids: Sequence[Grid], targets: Targets) -> Matches:
-        points, strides = anchor_points(grids, targets.boxes.device)
-        objects, nearest = targets.boxes[:, :, None], []
-        for cells in cells_around(centres(targets.boxes), grids, self.top_k):
+        candidates, claims = self._claims(grids, targets.boxes)
+        count = sum(grid.rows * grid.columns for grid in grids)
+        owners = strongest_claims(candidates, claims * (targets.labels >= 0)[..., None], count)
+        return Matches.of(owners, ignored_points(targets, grids), targets)
+
+    def reaches(self, grids: Sequence[Grid], boxes: Tensor) -> Tensor:
+        """Whether each object (N, 4) claims a point."""
+        return self._claims(grids, boxes[None])[1][0].amax(1) > 0
+
+    def _claims(self, grids: Sequence[Grid], boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """Each object's candidates (B, M, N), and its IoU with those that it claims."""
+        points, strides = anchor_points(grids, boxes.device)
+        objects, nearest = boxes[:, :, None], []
+        for cells in cells_around(centres(boxes), grids, self.top_k):
             distances = (points[cells] - centres(objects)).square().sum(-1)
             nearest.append(cells.gather(2, distances.argsort(stable=True)[..., : self.top_k]))
-        candidates = torch.cat(nearest, 2)  # (B, M, N)
+        candidates = torch.cat(nearest, 2)
 
         overlap = iou(around(points, self.scale * strides)[candidates], objects)
         threshold = overlap.mean(2, keepdim=True) + overlap.std(2, keepdim=True)
         # With one or two levels, the candidates that tie for best can all fall short of that.
         threshold = threshold.fmin(overlap.amax(2, keepdim=True))
-        is_object = targets.labels >= 0
-        is_kept = (overlap >= TIE * threshold) & contains(objects, points[candidates]) & is_object[..., None]
-        owners = strongest_claims(candidates, overlap * is_kept, len(points))
-        return Matches.of(owners, ignored_points(targets, grids), targets)
+        return candidates, overlap * ((overlap >= TIE * threshold) & contains(objects, points[candidates]))

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from openwater.boxes import Targets, centres, contains, iou
+from openwater.models.losses.calling import counted_class_losses
 
 MOST_POSITIVES = 10  # per object
 IOU_WEIGHT = 3.0
@@ -96,6 +97,17 @@ def _match(
     )
 
 
-def class_cross_entropy(logits: Tensor, labels: Tensor, wanted: Tensor | float = 1) -> Tensor:
-    """Binary, summed over the classes (…, K), against `wanted` at each label and 0 elsewhere."""
-    return F.softplus(logits).sum(-1) - wanted * logits.gather(-1, labels[..., None])[..., 0]
+def positive_class_losses(
+    loss: nn.Module | None, logits: Tensor, labels: Tensor, is_positive: Tensor, wanted: Tensor | float = 1
+) -> Tensor:
+    """Summed over the classes (…, K) of each positive, against `wanted` at its label and 0 elsewhere.
+
+    Without a `loss`, it is the binary cross-entropy.
+    """
+    if loss is None:
+        entropy = F.softplus(logits).sum(-1) - wanted * logits.gather(-1, labels[..., None])[..., 0]
+        return entropy * is_positive
+    targets = torch.zeros_like(logits).scatter(
+        -1, labels[..., None], (wanted * is_positive).float()[..., None]
+    )
+    return counted_class_losses(loss, logits, targets, is_positive)

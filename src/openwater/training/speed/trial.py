@@ -149,7 +149,7 @@ class Examiner:
     def __init__(self, case: Case) -> None:
         self.script, self.device, self.memory_room = case.script, case.device, case.memory_room
         card = case.script.card
-        self.detector = build_detector(without_downloads(card.architecture), len(card.classes))
+        self.detector = build_detector(without_downloads(card.architecture), card.classes)
         self.detector.load_state_dict(case.weights)
         self.plain_results: dict[str, Results] = {}
         self.tolerances: dict[tuple[str, Jitter], Tolerance] = {}
