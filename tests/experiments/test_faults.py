@@ -104,6 +104,37 @@ def test_a_kill_during_a_write(start, unbroken, tmp_path, file, occasion, capsys
     assert ("epoch 1/4" in capsys.readouterr().out) == ((file, occasion) == ("last.ckpt", 1))
 
 
+# No gain is large enough, so that the third epoch of the four ends the run.
+STOPPING = [
+    "callbacks=early_stopping",
+    "callbacks.early_stopping.patience=2",
+    "callbacks.early_stopping.min_delta=2",
+]
+
+
+@pytest.fixture(scope="module")
+def stopped(tmp_path_factory):
+    return trained(tmp_path_factory.mktemp("stopped"), *RUN, *STOPPING)
+
+
+@pytest.mark.parametrize(
+    ("file", "occasion"),
+    [
+        ("history.csv", 3),  # just after the checkpoint of the stopping epoch
+        pytest.param("last.ckpt", 3, marks=pytest.mark.slow),  # with patience half spent
+        pytest.param("result.json", 1, marks=pytest.mark.slow),
+    ],
+)
+def test_a_kill_with_early_stopping(start, stopped, tmp_path, file, occasion):
+    killed = start(*STOPPING, "logger=csv", program=("-c", KILLED_WHILE_WRITING, file, str(occasion)))
+    assert killed.wait() == -signal.SIGKILL
+    folder = trained(tmp_path, *RUN, *STOPPING, "logger=csv")
+    assert outcome(folder) == outcome(stopped)
+    assert result(folder)["training"]["epochs"] == 3
+    assert result(folder)["training"]["stopped_early"] == result(stopped)["training"]["stopped_early"]
+    assert len((folder / "csv/metrics.csv").read_text().splitlines()) == 1 + 3
+
+
 @pytest.mark.parametrize(
     "overrides",
     [("-m", "seed=0,1"), pytest.param(("trainer.devices=2",), marks=pytest.mark.slow)],

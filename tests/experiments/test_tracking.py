@@ -1,16 +1,22 @@
-"""With the real W&B client, offline, read back from its own log."""
+"""With the real W&B client, offline and read back from its own log, or online to a local server."""
 
 import json
+import os
+import re
+import shlex
 import struct
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import psutil
 import pytest
 from support import result, run_folders, train, trained
 from wandb.proto.wandb_internal_pb2 import Record
+from wandb_server import serving
 
+from openwater.experiments.runs import tracking
 from openwater.training.module import DetectionModule
 
 BLOCK, HEADER = 32768, 7
@@ -130,3 +136,108 @@ def test_a_server_that_refuses_the_login_does_not_stop_training(tmp_path, reques
     assert "logged offline" in capsys.readouterr().out
     assert logged(folder)["exit"][0].exit_code == 0
     assert not any(b"a" * 40 in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with serving() as server:
+        monkeypatch.setenv("WANDB_BASE_URL", server.url)
+        monkeypatch.setenv("WANDB_API_KEY", "a" * 40)
+        yield server
+
+
+def in_epoch(patch, number, action):
+    """Once, as that epoch begins to train."""
+    update, waiting = DetectionModule.update, [action]
+
+    def updating(self, window):
+        if self.current_epoch + 1 == number and waiting:
+            waiting.pop()()
+        update(self, window)
+
+    patch.setattr(DetectionModule, "update", updating)
+
+
+def crash():
+    raise MemoryError
+
+
+def kill_wandb():
+    (core,) = [child for child in psutil.Process().children() if child.name().startswith("wandb-core")]
+    core.kill()
+    while core.status() != psutil.STATUS_ZOMBIE:
+        pass
+
+
+def wandb_id(folder):
+    return json.loads((folder / "run.json").read_bytes())["wandb_id"]
+
+
+def repair(said, folder):
+    """Runs the one command that a warning gave, which must be what the documented one would match."""
+    assert "Traceback" not in said.out + said.err
+    (command,) = re.findall(r"upload it with: (.*)", said.out)
+    assert shlex.split(command)[2:] == [str(path) for path in folder.glob("wandb/offline-run-*")]
+    subprocess.run([sys.executable, "-m", *shlex.split(command)], check=True, cwd=folder)
+
+
+@pytest.mark.parametrize("epoch", [2, pytest.param(3, marks=pytest.mark.slow)])
+def test_training_outlives_wandbs_process(tmp_path, server, monkeypatch, capfd, epoch):
+    in_epoch(monkeypatch, epoch, kill_wandb)
+    folder = trained(tmp_path / "my runs", "logger=wandb", "epochs=3")
+    repair(capfd.readouterr(), folder)
+    assert server.epochs(wandb_id(folder)) == [1, 2, 3]
+    assert server.runs[wandb_id(folder)]["exitcode"] == 0
+
+
+@pytest.mark.parametrize("fault", ["silent", pytest.param("refusing", marks=pytest.mark.slow)])
+def test_a_dropped_network_is_reported_with_its_repair(tmp_path, server, monkeypatch, capfd, fault):
+    if fault == "silent":
+        monkeypatch.setattr(tracking, "FINISH_SECONDS", 1)
+    in_epoch(monkeypatch, 2, lambda: setattr(server, "fault", fault))
+    folder = trained(tmp_path, "logger=wandb", "epochs=3")
+    assert 3 not in server.epochs(wandb_id(folder))
+    server.fault = None
+    repair(capfd.readouterr(), folder)
+    assert server.epochs(wandb_id(folder)) == [1, 2, 3]
+    assert server.runs[wandb_id(folder)]["summary"]["val/AP"] == result(folder)["metrics"]["AP"]
+
+
+@pytest.mark.parametrize("first", ["offline", pytest.param("online", marks=pytest.mark.slow)])
+def test_a_run_that_is_resumed_online_sends_each_epoch_once(tmp_path, server, monkeypatch, first):
+    in_epoch(monkeypatch, 3, crash)
+    assert train(tmp_path, "logger=wandb", "epochs=3", f"logger.mode={first}") == 1
+    folder = trained(tmp_path, "logger=wandb", "epochs=3")
+    assert [row["epoch"] for row in server.received[wandb_id(folder)]] == [1, 2, 3]
+    assert not list(folder.glob("wandb/offline-run-*"))  # or syncing would send the first two again
+
+
+@pytest.fixture
+def agent(tmp_path, monkeypatch):
+    """What `wandb agent` sets for the command that it starts."""
+    (tmp_path / "trial.yaml").write_text("epochs: {value: 1}")
+    values = "sweep1", "trial1", str(tmp_path / "trial.yaml")
+    for name, value in zip(("WANDB_SWEEP_ID", "WANDB_RUN_ID", "WANDB_SWEEP_PARAM_PATH"), values, strict=True):
+        monkeypatch.setenv(name, value)
+
+
+def test_under_an_agent_each_seed_has_its_run_and_the_trial_has_their_mean(tmp_path, server, agent):
+    assert train(tmp_path, "logger=wandb", "-m", "seed=0,1") == 0
+    folders = run_folders(tmp_path)
+    assert set(server.runs) == {"trial1", *map(wandb_id, folders)}
+    assert [server.epochs(wandb_id(folder)) for folder in folders] == [[1], [1]]
+    assert [run for run, said in server.runs.items() if said.get("sweep")] == ["trial1"]
+    recalls = [result(folder)["metrics"]["AR10"] for folder in folders]
+    assert server.runs["trial1"]["summary"]["val/AR10"] == pytest.approx(sum(recalls) / 2)
+    assert os.environ["WANDB_RUN_ID"] == "trial1"
+
+
+@pytest.mark.slow
+def test_under_an_agent_a_single_run_is_the_trial_even_if_it_is_finished(
+    tmp_path, server, agent, monkeypatch
+):
+    folder = trained(tmp_path, "logger=wandb")
+    assert (set(server.runs), server.epochs("trial1")) == ({"trial1"}, [1])
+    monkeypatch.setenv("WANDB_RUN_ID", "trial2")
+    trained(tmp_path, "logger=wandb")
+    assert server.runs["trial2"]["summary"]["val/AP"] == result(folder)["metrics"]["AP"]

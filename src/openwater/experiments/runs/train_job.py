@@ -1,10 +1,9 @@
 """One job, from its start or its checkpoint to its result."""
 
-import gc
 import logging
-import multiprocessing
 import traceback
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,10 +12,10 @@ from filelock import Timeout
 from openwater.boxes import Detections
 from openwater.building import build
 from openwater.config.train import TrainSettings
-from openwater.console import show_messages
 from openwater.data.batches import EvaluationBatches, TrainingBatches
 from openwater.data.cache import cache_frames
 from openwater.errors import OpenwaterError
+from openwater.experiments.runs.fallback import go_on_in_a_new_process, plain_fallback
 from openwater.experiments.runs.folder import RunFolder, lock_for
 from openwater.experiments.runs.job import Job
 from openwater.experiments.runs.result import record_scores, write_predictions
@@ -26,19 +25,16 @@ from openwater.hardware import device_name, occupying, usable_cores
 from openwater.inference.batched import detect_split
 from openwater.inference.calibration import with_thresholds
 from openwater.inference.weights import BEST_WEIGHTS, save_weights
-from openwater.memory import keep_freed_memory
 from openwater.models.build import build_detector
 from openwater.models.detector import Detector
 from openwater.outputs import write_result
-from openwater.processes import Interrupted, end_with_parent, interruptible, starting_children
 from openwater.training.callbacks import Profile, ProgressDisplay
 from openwater.training.datamodule import DetectionData
 from openwater.training.finetune import start_from
 from openwater.training.fit import Training, fit
 from openwater.training.loggers import MetricsRelay, build_loggers
-from openwater.training.module import DetectionModule, NonFiniteError
+from openwater.training.module import DetectionModule
 from openwater.training.speed.choice import StepRequest, Verdict, choose_plan
-from openwater.training.speed.plan import StepPlan
 
 log = logging.getLogger(__name__)
 
@@ -54,11 +50,15 @@ def run_job(job: Job, wait: bool = True) -> bool:
     with held:
         folder = RunFolder.of(job)
         if not folder.is_finished:
-            try:
-                _train(job, folder)
-            except Exception as error:
-                record_failure(job, error)
+            _train_or_record_failure(job)
     return True
+
+
+def _train_or_record_failure(job: Job, fallback: Verdict | None = None) -> None:
+    try:
+        _train(job, RunFolder.of(job), fallback)
+    except Exception as error:
+        record_failure(job, error)
 
 
 def record_failure(job: Job, error: Exception) -> None:
@@ -95,50 +95,11 @@ def _train(job: Job, folder: RunFolder, fallback: Verdict | None = None) -> None
             _train_to_the_end(job, folder, detector, data, device, verdict)
             return
         except Exception as error:
-            if not (fallback := _fallback(verdict.plan, error)):
+            if not (fallback := plain_fallback(verdict.plan, error)):
                 raise
     del detector, data
-    _go_on_in_a_new_process(job, fallback)
-
-
-def _fallback(plan: StepPlan, error: Exception) -> Verdict | None:
-    """Whatever stops a run that has a speed-up may be the speed-up's doing."""
-    has_overflowed = plan.precision == "fp16" and isinstance(error, NonFiniteError)
-    plain = StepPlan("fp32" if has_overflowed else plan.precision)
-    if plain == plan:
-        return None
-    cause = "its loss became non-finite" if has_overflowed else str(error).strip().partition("\n")[0]
-    return Verdict(plain, f"{plain}, from the last checkpoint on, since {plan} failed: {cause}")
-
-
-def _go_on_in_a_new_process(job: Job, fallback: Verdict) -> None:
-    """After a failed capture, this one's CUDA context is not to be trusted."""
     log.warning(f"Training step: {fallback.explanation}")
-    gc.collect()
-    with suppress(RuntimeError):
-        torch.cuda.empty_cache()
-    process = multiprocessing.get_context("spawn").Process(target=_go_on, args=(job, fallback))
-    try:
-        with starting_children():
-            process.start()
-        process.join()
-    finally:
-        if process.is_alive():
-            process.terminate()
-            process.join()
-    if process.exitcode:
-        raise OpenwaterError(f"Its process ended with status {process.exitcode}.")
-
-
-def _go_on(job: Job, fallback: Verdict) -> None:
-    end_with_parent()
-    keep_freed_memory()
-    show_messages()
-    with suppress(Interrupted), interruptible():
-        try:
-            _train(job, RunFolder.of(job), fallback)
-        except Exception as error:
-            record_failure(job, error)
+    go_on_in_a_new_process(partial(_train_or_record_failure, job, fallback))
 
 
 def job_data(job: Job, device: torch.device) -> DetectionData:
