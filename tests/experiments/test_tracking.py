@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
@@ -163,10 +164,11 @@ def crash():
 
 
 def kill_wandb():
-    (core,) = [child for child in psutil.Process().children() if child.name().startswith("wandb-core")]
+    alive = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
+    (core,) = [child for child in alive if child.name().startswith("wandb-core")]
     core.kill()
     while core.status() != psutil.STATUS_ZOMBIE:
-        pass
+        time.sleep(0.01)
 
 
 def wandb_id(folder):
@@ -215,6 +217,7 @@ def test_a_run_that_is_resumed_online_sends_each_epoch_once(tmp_path, server, mo
 @pytest.fixture
 def agent(tmp_path, monkeypatch):
     """What `wandb agent` sets for the command that it starts."""
+    monkeypatch.setattr(tracking.Tracker, "log_table", lambda *_: None)  # the local server takes no artifacts
     (tmp_path / "trial.yaml").write_text("epochs: {value: 1}")
     values = "sweep1", "trial1", str(tmp_path / "trial.yaml")
     for name, value in zip(("WANDB_SWEEP_ID", "WANDB_RUN_ID", "WANDB_SWEEP_PARAM_PATH"), values, strict=True):

@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import load_file
 from support import job, outcome, result, run_folders, train, trained
 
+from openwater.cli.main import main
 from openwater.training.module import DetectionModule
 
 STOCK = "lightning.pytorch.callbacks"
@@ -125,6 +126,10 @@ def test_a_run_that_stops_early_is_finished_and_says_so(tmp_path, capsys, every,
     assert "val/AP did not improve" in result(folder)["training"]["stopped_early"]
     assert train(tmp_path, *arguments) == 0
     assert f"finished; it stopped early, after epoch {last} of 9" in capsys.readouterr().out
+    if every == 1:
+        assert main(["report", f"runs={tmp_path}", f"output={tmp_path / 'report'}"]) == 0
+        page = (tmp_path / "report/report.html").read_text(encoding="utf-8")
+        assert "stopped early: seed 0 after epoch 3." in page
 
 
 def test_a_stop_waits_for_the_epochs_end_which_is_validated_and_state_is_resumed(own, tmp_path, monkeypatch):

@@ -128,8 +128,8 @@ def test_a_logger_gets_the_earlier_epochs_of_a_checkpoint_that_logged_nothing(tm
     torch.save({key: value for key, value in torch.load(file).items() if key != "logged"}, file)  # as 0.1.0
     folder = trained(tmp_path, "epochs=3", "logger=csv")
     logged, history = rows_of(folder / "csv/metrics.csv"), rows_of(folder / "history.csv")
-    assert [float(row["train/loss_cls"]) for row in logged] == pytest.approx(
-        [float(row["loss_cls"]) for row in history]
+    assert [float(row["train/loss_box"]) for row in logged] == pytest.approx(
+        [float(row["loss_box"]) for row in history]
     )
 
 

@@ -124,6 +124,12 @@ def _run_notes(comparison: Comparison) -> list[str]:
     for entry in comparison.entries:
         if entry.row.not_built:
             notes.append(f"{entry.label} is not built. {entry.row.not_built}")
+        if stops := [
+            f"seed {run.get('seed')} after epoch {run.get('training', 'epochs')}"
+            for run in entry.runs
+            if run.get("training", "stopped_early")
+        ]:
+            notes.append(f"{entry.label} stopped early: {', '.join(stops)}.")
         notes += [
             f"{entry.label} lacks seed {run.settings.seed} ({run.status})."
             for run in entry.pending

@@ -4,7 +4,8 @@ import logging
 import os
 import shlex
 import shutil
-from collections.abc import Callable, Iterator
+import statistics
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -37,13 +38,17 @@ class Tracker:
 
         self._tell(tell)
 
-    def log_summary(self, values: dict[str, Any]) -> None:
-        self._tell(lambda run: run.summary.update(values))
+    def log_means(self, metrics: Sequence[dict[str, Any]]) -> None:
+        """Of the seeds of one setting, which all have the same metrics."""
+        seeds = [validation_values(one) for one in metrics]
+        means = {name: statistics.fmean(seed[name] for seed in seeds) for name in seeds[0]}
+        self._tell(lambda run: run.summary.update(means))
 
     def log_result(self, result: dict[str, Any], weights: Path | None) -> None:
         summary = {key: result[key] for key in ("metrics", "profile", "best_epoch")}
         # A W&B sweep ranks by the summary, so that has the best weights' metrics, not the last epoch's.
-        self.log_summary(summary | validation_values(result["metrics"]))
+        summary |= validation_values(result["metrics"])
+        self._tell(lambda run: run.summary.update(summary))
         if weights:
             self._tell(lambda run: run.log_artifact(weights, f"weights-{result['id']}", "model"))
 
@@ -190,7 +195,7 @@ def _finish_uploading(run: Any, status: int) -> None:
 def _describe_failure(error: Exception) -> str:
     if isinstance(error, TimeoutError | ConnectionRefusedError):
         return "W&B's server did not take all of the data"
-    return f"W&B's process has failed ({_first_line(error)})"
+    return f"W&B has failed ({_first_line(error)})"
 
 
 def _first_line(error: Exception) -> str:

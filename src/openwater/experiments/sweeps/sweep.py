@@ -3,6 +3,7 @@
 import logging
 import re
 import shlex
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from openwater.experiments.runs.folder import RunFolder, lock_for
 from openwater.experiments.runs.identity import digest
 from openwater.experiments.runs.job import Job, JobMaker
 from openwater.experiments.runs.stored import Run
-from openwater.experiments.runs.tracking import wandb_run
+from openwater.experiments.runs.tracking import apart_from_agent, is_under_agent, wandb_run
 from openwater.experiments.sweeps import preflight
 from openwater.experiments.sweeps.expansion import ExpandedTable, Request
 from openwater.experiments.sweeps.launch import launch
@@ -76,7 +77,8 @@ class Sweep:
                 _write_manifest(planned, self.output)
         remaining = self.unfinished
         self.has_trained = bool(remaining)
-        launch(remaining, self.request)
+        with apart_from_agent() if len(self.jobs) > 1 else nullcontext():
+            launch(remaining, self.request)
         for job in self.jobs:
             time_if_untimed(job)
 
@@ -90,7 +92,9 @@ class Sweep:
     def summarise(self) -> None:
         """Prints each table and logs it to W&B. Raises if a run did not finish."""
         logger, name = self.settings.logger, self.request.name
-        if len(self.jobs) == 1 or not self.has_trained:
+        # Under `wandb agent` this run is the trial, unless that was a single job which has just been trained.
+        is_trial = is_under_agent() and (len(self.jobs) > 1 or not self.has_trained)
+        if not is_trial and (len(self.jobs) == 1 or not self.has_trained):
             logger = replace(logger, mode="disabled")
         description = {"name": f"{name} (table)", "group": name, "job_type": "table"}
         with wandb_run(logger, self.output / "sweeps", **description) as tracker:
@@ -98,6 +102,8 @@ class Sweep:
                 title, rows = planned.table.title or planned.table.name, _summary_rows(planned)
                 print_summary(title, rows)
                 tracker.log_table(re.sub(r"\W+", "_", title)[:80], HEADINGS, rows)
+            if is_trial and not self.unfinished and len({job.settings_id for job in self.jobs}) == 1:
+                tracker.log_means([RunFolder.of(job).result["metrics"] for job in self.jobs])
         if failed := [RunFolder.of(job) for job in self.unfinished]:
             reasons = "".join(
                 f"\n  {one.path.name}: {one.result.get('error', 'see above')}" for one in failed
