@@ -12,6 +12,7 @@ from openwater.config.invocation import read_invocation
 from openwater.data.index import NO_CLASS
 from openwater.errors import OpenwaterError
 from openwater.experiments.sweeps.expansion import expand
+from openwater.transforms import SmallObjectMultiplication
 
 
 def given(*words, **keys):
@@ -137,3 +138,8 @@ def test_maps_can_be_swept():
     (table,) = expand(invocation.configs, invocation.overrides, multirun=True).tables
     maps = [config.settings.data["classes"] for (config,) in table.configs.values()]
     assert maps == [None, {"a": "b", "c": None}, {"é": "b", "c": "d"}]
+
+
+def test_copies_of_small_objects_are_counted_whatever_the_case(tmp_path):
+    train = datasets.folder(save("coco", tmp_path), classes={"boat": "Boat"}).split("train")
+    assert SmallObjectMultiplication({"boat": 2, "BUOY": 3}).for_split(train).copies == (2, 3, 0)

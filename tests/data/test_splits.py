@@ -188,3 +188,44 @@ def test_a_holdout_is_the_end_of_each_training_clip_and_never_val(tmp_path):
     train, held = ({frame.path for frame in choosing.split(name).frames} for name in ("train", "val"))
     assert train | held == {frame.path for frame in usual.split("train").frames}
     assert held == {path for path in train | held if path.stem == f"frame_{LENGTH - 1}"}
+
+
+def uneven_clips(root, lengths, rare=()):
+    """The first clips each have one of the `rare` classes beside their boats."""
+    images = {
+        f"bay{clip}_{step}": BOAT + [(name, 50, 2, 60, 9) for name in rare[clip : clip + 1]]
+        for clip, length in enumerate(lengths)
+        for step in range(length)
+    }
+    write(root / "labels.json", json.dumps(coco_labels(images)))
+    return root
+
+
+def test_each_seed_has_its_own_split_until_the_clips_run_out(tmp_path):
+    root = uneven_clips(tmp_path, [10, 9, 11, 8, 12])
+    held = [
+        {frame.clip for frame in datasets.folder(root, split_seed=seed).split("val").frames}
+        for seed in range(5)
+    ]
+    assert held[0] == {"bay0"}  # exactly a fifth, which every seed would otherwise find
+    assert sorted(clip for (clip,) in held) == [f"bay{n}" for n in range(5)]
+    for seed in (5, 10**9):
+        with pytest.raises(OpenwaterError, match=r"would repeat.*5 splits, for seeds 0 to 4"):
+            datasets.folder(root, split_seed=seed)
+
+
+def test_a_share_far_from_the_fraction_is_explained(tmp_path):
+    dataset = datasets.folder(uneven_clips(tmp_path, [30, 17, 3], rare=("buoy", "swimmer")))
+    assert any("Val is 6% of the images, far from data.val_fraction=0.2" in note for note in dataset.notes)
+    with pytest.raises(OpenwaterError, match="one split"):
+        datasets.folder(tmp_path, split_seed=1)
+    assert not any("far from" in note for note in datasets.folder(uneven_clips(tmp_path, [10] * 5)).notes)
+
+
+def test_the_default_seed_keeps_the_split_of_the_first_release(mini):
+    assert datasets.folder(mini, regroup=True).split("val").fingerprint() == "e2151b5c1e99f9b6"
+
+
+def test_a_seed_that_would_change_nothing_is_refused(tmp_path):
+    with pytest.raises(OpenwaterError, match=r"Add data\.regroup=true"):
+        datasets.folder(save("coco", tmp_path), split_seed=1)

@@ -102,3 +102,9 @@ def test_a_missing_or_wrong_source_is_named(sources, tmp_path):
         datasets.tpdnv(tmp_path, tinyperson=sources / "tiny_set")
     with pytest.raises(OpenwaterError, match="should be nwpu, but has no ship"):
         datasets.tpdnv(sources, nwpu="tiny_set")
+
+
+def test_its_classes_can_be_merged_and_dropped(sources):
+    plain = datasets.tpdnv(sources).split("train").class_counts()
+    mapped = datasets.tpdnv(sources, classes={"ship": None}, single_class=True).split("train")
+    assert mapped.class_counts().tolist() == [plain[:2].sum()]

@@ -35,8 +35,10 @@ Score weights, an exported model or another tool's predictions. An unlabelled sp
   openwater evaluate weights=model.onnx data.root=PATH recall=0.95
   openwater evaluate predictions=results.json data.root=PATH name="Other tool"
   openwater evaluate weights=runs/RUN data.root=PATH split=test
+  openwater evaluate weights=yolo11n.pt data.root=PATH 'classes={person:swimmer}'
 
-Main keys: weights or predictions, data.root, split, name, recall, store, image_size, trust, output
+Main keys: weights or predictions, data.root, data.classes, classes, split, name, recall, store,
+nms_iou, image_size, trust, output
 """,
         runs_a_model=True,
     ),
@@ -99,7 +101,7 @@ Detect objects in an image, a folder, a video, a camera or a stream.
 
 Whatever cannot be searched is named, with exit status 1. The same command with the same output= resumes.
 
-Main keys: weights, source, threshold, recall, draw, max_frames, image_size, device, trust, output
+Main keys: weights, source, classes, threshold, recall, draw, max_frames, image_size, device, trust, output
 """,
         runs_a_model=True,
     ),

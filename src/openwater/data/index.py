@@ -100,6 +100,7 @@ class Dataset:
     notes: list[str] = field(default_factory=list)  # what the user should know before relying on it
     repairs: list[Repair] = field(default_factory=list)
     overlaps: list[Overlap] = field(default_factory=list)
+    has_drawn_val: bool = False  # the files name no val, or it was divided anew
     format: str = ""  # of the files, for display alone
     folders: tuple[Path, ...] = ()  # the user's, which nothing may be written into
 

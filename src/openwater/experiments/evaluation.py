@@ -23,7 +23,7 @@ from openwater.evaluation.recall_plots import FALSE_ALARMS_PLOT, PRECISION_PLOT,
 from openwater.evaluation.thresholds import recall_curves, thresholds_of
 from openwater.experiments.runs.identity import digest
 from openwater.experiments.runs.result import record_scores, write_predictions
-from openwater.experiments.scored_data import read_scored_data
+from openwater.experiments.scored_data import find_training, read_scored_data
 from openwater.files import write_json
 from openwater.hardware import has_device_to_itself
 from openwater.inference.calibration import taking_whole, with_thresholds
@@ -59,7 +59,8 @@ def write_evaluation(settings: EvaluateSettings, given_keys: Collection[str] = (
         runtime = open_model(file, **settings.model_options())
         if settings.nms_iou is not None:
             set_nms_iou(runtime, settings.nms_iou)
-    dataset = read_scored_data(settings.data, settings.split, file, given_keys)
+    training = find_training(file, runtime.card.validated_on if runtime else ())
+    dataset = read_scored_data(settings.data, settings.split, training, given_keys)
     split = dataset.split(settings.split)
     for note in dataset.notes:
         log.warning(note)

@@ -1,8 +1,8 @@
-"""The data that `evaluate` scores: all of a folder that names no split, but not what a run trained on."""
+"""The data that `evaluate` scores: all of a folder that names no split, but not what a model trained on."""
 
 import inspect
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,8 @@ from openwater import datasets
 from openwater.building import build, locate
 from openwater.data.index import Dataset, Frame
 from openwater.data.indexing.preparation import Draw, with_validation
+from openwater.data.indexing.split_leaks import image_tag
+from openwater.errors import OpenwaterError
 from openwater.experiments.runs.result import read_labels
 from openwater.experiments.runs.stored import Run
 from openwater.outputs import LABELS, RECORD, RESULT, read_result
@@ -21,11 +23,11 @@ FOLDER_DEFAULTS = {name: one.default for name, one in inspect.signature(datasets
 
 @dataclass(frozen=True)
 class Training:
-    """What a run's folder says of the data that its model saw."""
+    """What is known of a model's validation images, from its own file and from its run's folder."""
 
-    folder: Path
-    data: dict[str, Any]  # its settings
-    validated: list[Frame]
+    tags: Collection[str] = ()  # of those images, if they were drawn. 0.1.0 stored none
+    data: dict[str, Any] = field(default_factory=dict)  # the run's settings
+    validated: list[Frame] = field(default_factory=list)
 
     @property
     def draw(self) -> Draw:
@@ -33,74 +35,93 @@ class Training:
         return Draw(data["group_by"], data["val_fraction"], data["split_seed"], data["regroup"])
 
     def validated_among(self, frames: list[Frame]) -> list[Frame]:
-        """By path or, if the folder has moved, by name once the boxes show that it is the same folder."""
-        paths = {frame.path for frame in self.validated}
-        named = {frame.name: frame for frame in self.validated}
-        is_same_folder = any(
-            len(frame.boxes) and frame.boxes.tolist() == named[frame.name].boxes.tolist()
-            for frame in frames
-            if frame.name in named
-        )
-        return [f for f in frames if (is_same_folder and f.name in named) or f.path.resolve() in paths]
+        """By path. If the folder has moved: by name, once the boxes show it to be the same, or by tag."""
+        paths, named = {one.path for one in self.validated}, {one.name: one for one in self.validated}
+        if paths and (found := [frame for frame in frames if frame.path.resolve() in paths]):
+            return found
+        namesakes = [frame for frame in frames if frame.name in named]
+        if any(len(one.boxes) and one.boxes.tolist() == named[one.name].boxes.tolist() for one in namesakes):
+            return namesakes
+        tags = set(self.tags)
+        return [frame for frame in frames if tags and image_tag(frame) in tags]
 
 
-def read_scored_data(config: dict[str, Any], split: str, file: Path, given: Collection[str]) -> Dataset:
-    """`file` holds the model or the predictions, and `given` has the keys that the caller set."""
+def read_scored_data(
+    config: dict[str, Any], split: str, training: Training, given_keys: Collection[str]
+) -> Dataset:
     if split != "val" or locate(config["_target_"]) is not datasets.folder or config.get("holdout"):
         return build(config)
     data = FOLDER_DEFAULTS | config
-    asks_to_draw = any(f"data.{key}" in given or data[key] != FOLDER_DEFAULTS[key] for key in DRAW_KEYS)
-    return build(config, divide=partial(_divide, training=find_training(file), asks_to_draw=asks_to_draw))
+    asks_to_draw = any(f"data.{key}" in given_keys or data[key] != FOLDER_DEFAULTS[key] for key in DRAW_KEYS)
+    return build(config, divide=partial(_divide, training=training, asks_to_draw=asks_to_draw))
 
 
-def find_training(file: Path) -> Training | None:
-    """That of the run which holds this file, or from which it was exported or tuned."""
+def find_training(file: Path, tags: Collection[str]) -> Training:
+    """With the record of the run that holds this model or these predictions, or that they came from."""
     seen, folder = set(), file.resolve().parent
     while folder not in seen and (folder / RESULT).exists():
         seen.add(folder)
-        result = read_result(folder)
+        try:
+            result = read_result(folder)
+        except OpenwaterError:  # some other program's file of that name
+            break
         if (folder / RECORD).exists() and (folder / LABELS).exists():
             settings = Run(folder, result).settings
-            return Training(folder, settings.data if settings else {}, read_labels(folder).frames)
+            return Training(tags, settings.data if settings else {}, read_labels(folder).frames)
         if isinstance(result.get("source"), str):
             folder = Path(result["source"]).parent
-    return None
+    return Training(tags)
 
 
-def _divide(supplied: Dataset, draw: Draw, training: Training | None, asks_to_draw: bool) -> Dataset:
+def _divide(supplied: Dataset, draw: Draw, training: Training, asks_to_draw: bool) -> Dataset:
     """In place of `with_validation`."""
-    regroups = draw.regroup or bool(training and training.draw.regroup)
-    if "train" not in supplied.splits or ("val" in supplied.splits and not regroups):
+    keeps_val = "val" in supplied.splits and not draw.regroup
+    if "train" not in supplied.splits or (keeps_val and not training.tags and not training.draw.regroup):
         return with_validation(supplied, draw)
     whole = with_validation(supplied, draw._replace(fraction=1, regroup=True))
     pool = whole.splits["val"].frames
-    if training and (own := training.validated_among(pool)) and len(own) < len(pool):
+    own = training.validated_among(pool)
+    if keeps_val and _paths(own) <= _paths(supplied.splits["val"].frames):
+        return with_validation(supplied, draw)
+    if 0 < len(own) < len(pool):
         if draw.fraction == 1:
-            note = f"Val includes images that {training.folder.name} was trained on, so scores read high."
-            return replace(whole, notes=[*whole.notes, note])
+            return _noted(
+                whole, "Val includes the images that the model was trained on, so scores read high."
+            )
+        if training.data.get("holdout"):  # it was validated on part of train, and its val was set aside
+            return with_validation(supplied, training.draw)
         if training.data.get("limit") and draw == training.draw:  # the run saw only part of its val
             drawn = with_validation(supplied, draw)
-            if {frame.path for frame in own} <= {frame.path for frame in drawn.split("val").frames}:
+            if _paths(own) <= _paths(drawn.split("val").frames):
                 return drawn
-        return _with_val(whole, own, training)
+        return _with_val(whole, own)
     if asks_to_draw or len(supplied.splits) > 1:
         return with_validation(supplied, draw)
-    note = (
-        f"There is no validation split, so all {len(pool):,} images are val. If the model was trained on "
-        "this folder, that reads high: give the data.val_fraction of its training, which is "
-        f"{FOLDER_DEFAULTS['val_fraction']} by default."
-    )
-    return replace(whole, notes=[*whole.notes, note])
+    note = f"There is no validation split, so all {len(pool):,} images are val."
+    if not own:
+        note += (
+            " If the model was trained on this folder, scores read high: give the data.val_fraction of its "
+            f"training, which is {FOLDER_DEFAULTS['val_fraction']} by default."
+        )
+    return _noted(whole, note)
 
 
-def _with_val(whole: Dataset, frames: list[Frame], training: Training) -> Dataset:
+def _with_val(whole: Dataset, frames: list[Frame]) -> Dataset:
     pool, held = whole.splits["val"], set(frames)
     splits = {
         "train": replace(pool, name="train", frames=[frame for frame in pool.frames if frame not in held]),
         "val": replace(pool, frames=frames),
     }
-    note = (
-        f"{training.folder.name} was trained on this folder, so val is the {len(frames):,} of "
-        f"{len(pool.frames):,} images that it was validated on. data.val_fraction=1 scores them all."
+    return _noted(
+        replace(whole, splits=whole.splits | splits),
+        f"The model was trained on this folder, so val is the {len(frames):,} of {len(pool.frames):,} images "
+        "that it was validated on. data.val_fraction=1 scores them all.",
     )
-    return replace(whole, splits=whole.splits | splits, notes=[*whole.notes, note])
+
+
+def _paths(frames: list[Frame]) -> set[Path]:
+    return {frame.path for frame in frames}
+
+
+def _noted(dataset: Dataset, note: str) -> Dataset:
+    return replace(dataset, notes=[*dataset.notes, note])

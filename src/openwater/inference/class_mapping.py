@@ -12,7 +12,7 @@ from openwater.data.classes import ClassMap
 from openwater.data.index import NO_CLASS
 from openwater.evaluation.thresholds import DEFAULT_THRESHOLD
 from openwater.inference.runtimes import TorchRuntime
-from openwater.inference.weights import ModelCard
+from openwater.inference.weights import ModelCard, TunedSecondLook
 from openwater.models.contract import Head
 from openwater.models.detector import Detector
 
@@ -41,6 +41,10 @@ def mapped_card(card: ModelCard, mapped: ClassMap) -> ModelCard:
     if (mapped.names, mapped.targets) == (card.classes, tuple(range(len(card.classes)))):
         return card
     thresholds, table = {}, {}
+    second_look = None
+    if card.second_look:
+        twice = mapped_card(card.looking_twice(card.second_look), mapped)
+        second_look = TunedSecondLook(card.second_look.first_pass, twice.thresholds, twice.recall_thresholds)
     for target, name in enumerate(mapped.names):
         if members := [card.classes[index] for index in mapped.members(target)]:
             thresholds[name] = min((card.thresholds or {}).get(one, DEFAULT_THRESHOLD) for one in members)
@@ -50,6 +54,7 @@ def mapped_card(card: ModelCard, mapped: ClassMap) -> ModelCard:
         classes=mapped.names,
         thresholds=card.thresholds and thresholds,
         recall_thresholds=card.recall_thresholds and table,
+        second_look=second_look,
     )
 
 

@@ -8,9 +8,10 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from openwater.data.classes import require_class
 from openwater.data.images import fit
 from openwater.data.letterbox import letterbox, padded_size
-from openwater.errors import OpenwaterError, suggest
+from openwater.errors import OpenwaterError
 from openwater.evaluation import heatmaps
 from openwater.evaluation.part_hooks import part_paths
 from openwater.inference.predictor import Image, Predictor
@@ -25,13 +26,12 @@ def heat_map(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The image as the model sees it, and a map of its size in [0, 1] of where `part` attends.
 
-    `part` is backbone, pooling, neck or any name of `named_modules()`. `name` narrows it to one class.
+    `part` is backbone, pooling, neck or any name of `named_modules()`. `name` narrows it to one of the
+    model's own classes.
     """
     runtime, path = _locate(predictor, part)
-    if name is not None and name not in predictor.classes:
-        raise OpenwaterError(f"The model has no class {name}. {suggest(name, predictor.classes)}")
+    label = None if name is None else require_class(name, runtime.card.classes, "name")
     fitted, size = _whole(predictor, image)
-    label = None if name is None else predictor.classes.index(name)
     (heat,) = heatmaps.heat_map(runtime.detector, as_input(letterbox([fitted], size)), path, level, label)
     height, width = fitted.shape[:2]
     left, top = (size[0] - width) // 2, (size[1] - height) // 2

@@ -27,7 +27,8 @@ def check_classes(known: Sequence[str], split: Split, renames: Renames = None) -
         raise OpenwaterError(
             f"Classes are matched by name, and none is shared: the model has {_listed(names)}, and the data "
             f"has {_listed(split.classes)}. Say which is which, as in "
-            f"'classes={{{known[0]}:{split.classes[0]}}}', or rename the data's with data.classes."
+            f"'classes={{{known[0]}:{split.classes[0]}}}', or change the data's with data.classes or "
+            "data.single_class."
         )
     if extra := [name for name in names if class_in_split(name, split) is None]:
         log.warning(f"The data has no class {_listed(extra)}, so those detections are left out.")

@@ -50,6 +50,7 @@ class ModelCard:
     frame_side: int = ASSUMED_FRAME_SIDE  # the long side of the frames that training shrank to `image_size`
     own_code: dict[str, str] = field(default_factory=dict)  # a digest of each of the user's modules
     second_look: TunedSecondLook | None = None  # with which it predicts by default, though `views` have none
+    validated_on: tuple[str, ...] = ()  # a tag of each validation image, if the data named none itself
 
     def looking_twice(self, tuned: TunedSecondLook) -> "ModelCard":
         views = replace(self.views, second_look=True, first_pass=tuned.first_pass)
@@ -67,6 +68,8 @@ class ModelCard:
             del stored["own_code"]
         if self.views.margin:  # cards are hashed into requests, and 0.1.0's have no such key
             del stored["views"]["margin"]
+        if not self.validated_on:
+            del stored["validated_on"]
         if not self.second_look:
             del stored["second_look"]
         if not self.views.second_look:
@@ -77,6 +80,7 @@ class ModelCard:
     def from_json(cls, text: str, source: Path) -> "ModelCard":
         fields = json.loads(text)
         check_format(source, fields.pop("format"), FORMAT)
+        fields["validated_on"] = tuple(fields.get("validated_on", ()))
         if fields.get("second_look"):
             fields["second_look"] = TunedSecondLook(**fields["second_look"])
         return cls(

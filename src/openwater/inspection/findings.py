@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from openwater.data.augment.multiplication import SmallObjectMultiplication, count_objects
+from openwater.data.classes import class_key
 from openwater.data.index import Dataset, Frame, Split
 from openwater.data.indexing.image_checks import image_problems
 from openwater.inspection import reach
@@ -99,7 +100,7 @@ def _sizes(
 def _som_totals(split: Split, paper_copies: Mapping[str, int]) -> dict[str, dict[str, int]]:
     """Class totals under each SOM that fits these classes, if every copy finds a free place."""
     recipes = {"som_balanced": SmallObjectMultiplication()}
-    if set(paper_copies) <= set(split.classes):
+    if set(map(class_key, paper_copies)) <= set(map(class_key, split.classes)):
         recipes = {"som": SmallObjectMultiplication(dict(paper_copies)), **recipes}
     totals, small = count_objects(split)
     return {

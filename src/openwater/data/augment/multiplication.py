@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from openwater.data.index import Split
+from openwater.data.classes import class_key, find_class
+from openwater.data.index import NO_CLASS, Split
 from openwater.data.samples import Sample
 from openwater.errors import OpenwaterError
 
@@ -51,12 +52,14 @@ class SmallObjectMultiplication:
             totals, small = count_objects(split)
             wanted = np.where(small > 0, (totals.max() - totals) / np.maximum(small, 1), 0)
             return PasteCopies(tuple(min(round(count), MOST_COPIES) for count in wanted.tolist()), self.blend)
-        if unknown := [name for name, count in self.copies.items() if count and name not in split.classes]:
+        named = [name for name, count in self.copies.items() if count]
+        if unknown := [name for name in named if find_class(name, split.classes) == NO_CLASS]:
             raise OpenwaterError(
                 f"Small object multiplication has counts for {', '.join(unknown)}, but the classes are "
                 f"{', '.join(split.classes)}. augmentation=som_balanced takes its counts from the data."
             )
-        return PasteCopies(tuple(self.copies.get(name, 0) for name in split.classes), self.blend)
+        copies = {class_key(name): count for name, count in self.copies.items()}
+        return PasteCopies(tuple(copies.get(class_key(name), 0) for name in split.classes), self.blend)
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def with_validation(dataset: Dataset, draw: Draw) -> Dataset:
             "A data.group_by that finds smaller clips would come nearer."
         )
     made = {"train": replace(train, frames=kept), "val": replace(train, name="val", frames=held)}
-    return replace(dataset, splits=made | splits, notes=notes)
+    return replace(dataset, splits=made | splits, notes=notes, has_drawn_val=True)
 
 
 def with_holdout(dataset: Dataset, group_by: str, fraction: float) -> Dataset:
@@ -81,7 +81,7 @@ def with_holdout(dataset: Dataset, group_by: str, fraction: float) -> Dataset:
         raise OpenwaterError(f"data.holdout={fraction} cannot divide {len(train.frames)} training images.")
     splits = {"train": replace(train, frames=kept), "val": replace(train, name="val", frames=held)}
     note = f"Val is set aside. In its place are {len(held):,} training images, from the end of each clip."
-    return replace(dataset, splits=splits, notes=[*dataset.notes, note])
+    return replace(dataset, splits=splits, notes=[*dataset.notes, note], has_drawn_val=False)
 
 
 def with_backgrounds(dataset: Dataset, folders: Mapping[str, Path]) -> Dataset:

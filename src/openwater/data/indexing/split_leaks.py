@@ -26,6 +26,12 @@ def identical_images(frames: Sequence[Frame | Record]) -> list[list[int]]:
     return groups
 
 
+def image_tag(frame: Frame) -> str:
+    """Short enough to store with weights, and the same wherever the file is and however it is labelled."""
+    size = frame.path.stat().st_size if frame.path.is_file() else None
+    return hashlib.sha256(ascii((frame.path.name, size)).encode()).hexdigest()[:12]
+
+
 def _middle(path: Path) -> int:
     with path.open("rb") as file:
         file.seek(path.stat().st_size // 2)

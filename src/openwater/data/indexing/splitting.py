@@ -54,8 +54,8 @@ def _describe_too_few_splits(seed: int, splits: int, groups: int) -> str:
     allowed = "one split, that of seed 0" if splits == 1 else f"{splits} splits, for seeds 0 to {splits - 1}"
     return (
         f"data.split_seed={seed} would repeat another seed's split. The images form {groups:,} clips, and "
-        f"with every class kept in train those give {allowed}. Use another data.val_fraction, or a "
-        "data.group_by that finds smaller clips."
+        f"near that share, with every class kept in train, those give {allowed}. Use another "
+        "data.val_fraction, or a data.group_by that finds smaller clips."
     )
 
 

@@ -17,6 +17,7 @@ from openwater.data.classes import match_classes, without_idle_class_keys
 from openwater.data.framing import frame_side_of
 from openwater.data.index import Dataset, Split
 from openwater.data.indexing.image_checks import check_images
+from openwater.data.indexing.split_leaks import image_tag
 from openwater.data.samples import DecodedSamples
 from openwater.data.views import Views, check_input_side
 from openwater.errors import OpenwaterError
@@ -69,6 +70,7 @@ class Job:
 
     @property
     def card(self) -> ModelCard:
+        drawn = self.dataset.split("val").frames if self.dataset.has_drawn_val else []
         return ModelCard(
             self.settings.architecture,
             self.dataset.classes,
@@ -77,6 +79,7 @@ class Job:
             views=Views().changed(self.settings.views),
             frame_side=frame_side_of(self.dataset.split("train")),
             own_code=self.inputs["code"],
+            validated_on=tuple(map(image_tag, drawn)),
         )
 
     @property
