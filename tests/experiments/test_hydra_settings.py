@@ -158,6 +158,8 @@ def test_any_other_setting_in_a_file_is_refused_by_name(text, message):
         ("recipe.lr=interval(0,1)", "hydra/sweeper=optuna"),
         ("neck=null", "no neck called null"),
         ("output=${oc.env:NO_SUCH_VARIABLE}/runs", "output has no value.*NO_SUCH_VARIABLE"),
+        ("output=${hydra:runtime.output_dir}/runs", r"hydra\.runtime\.output_dir is not used"),
+        ("output=runs/${hydra:job.num}", r"hydra\.job\.num is not known"),
         ("output=${nwo:%H}", "nwo"),
     ],
 )

@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from typing import Any
 
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import setup_globals
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import InterpolationResolutionError
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +42,17 @@ def escape_all_but_interpolations(text: str, is_key: Callable[[str], bool]) -> s
 @contextmanager
 def hydra_resolvers(config: DictConfig, now: datetime) -> Iterator[None]:
     """`${hydra:…}` reads this config's own `hydra`, and every `${now:…}` is the one moment."""
-    shared = HydraConfig.instance()
-    earlier, shared.cfg = shared.cfg, config  # type: ignore[assignment]
+
+    def read_hydra(key: str) -> Any:
+        if key.startswith(("run.", "sweep.", "runtime.output_dir")):
+            raise InterpolationResolutionError(f"hydra.{key} is not used. Runs go to ${{output}}.")
+        if (value := OmegaConf.select(config.hydra, key)) is None:  # Hydra's would put "None" in a path
+            raise InterpolationResolutionError(f"hydra.{key} is not known before a job starts.")
+        return value
+
+    OmegaConf.register_new_resolver("hydra", read_hydra, replace=True)
     OmegaConf.register_new_resolver("now", lambda pattern: now.strftime(str(pattern)), replace=True)
     try:
         yield
     finally:
-        shared.cfg = earlier
-        setup_globals()
+        setup_globals()  # Hydra's own two

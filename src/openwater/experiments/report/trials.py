@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogFormatter, MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from openwater.experiments.report.chart_style import INK, MUTED, Drawing, make_panels, short_names
 from openwater.experiments.report.charts import COLOURS
@@ -88,10 +88,13 @@ class Trials:
                 )
                 axes.set_xlim(-0.5, len(ticks) - 0.5)
                 values = list(map(ticks.index, names))
-            elif scale == "log":
+            elif scale == "log" and max(values) >= 10 * min(values):  # or it would have no ticks
                 axes.set_xscale("log")
+                axes.xaxis.set_major_locator(
+                    LogLocator(subs=(1, 3) if max(values) < 300 * min(values) else (1,))
+                )
                 axes.xaxis.set_major_formatter("{x:g}")
-                axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
+                axes.xaxis.set_minor_formatter(NullFormatter())
             self._scatter(axes, key, values)
         caption = "Each dot is a finished trial, and the star is the best. The line is the best so far."
         return Drawing("trials", f"{self.metric} of the trials", caption, figure)
