@@ -94,6 +94,9 @@ def test_originals_that_were_left_beside_a_conversion_raise_no_question(tmp_path
         ("dota", " 40 30 boat 0", "", "line 4: expected DOTA's"),
         ("dota", "40 8", "forty 8", "line 4: expected a number"),
         ("mot", ",40,22,1,1,0.5", "", "line 2: expected MOT's"),
+        ("mot", ",40,8,", ",40,,", "line 2: expected a number"),
+        ("mot", ",40,8,", ',"1,040",8,', "line 2: .*thousands separators"),
+        ("mot", ",40,8,", ",1,040,8,", "line 2: .*thousands separators"),
         ("mot", "22,1,1,", "22,1,4,", "line 2: the class is 4"),
         ("mot", "2,7,", "9,7,", "frame 9, whose image is missing"),
     ],
@@ -184,6 +187,11 @@ def test_mot_rows_that_are_flagged_0_are_ignored(tmp_path, endings, classes, lab
         labels,
         [False, True],
     )
+
+
+def test_a_mot_file_from_a_spreadsheet(tmp_path):
+    dataset = sequence(tmp_path, ["000001"], "frame;id;x;y;w;h\r\n1;1;1,5;2;3;4\r\n;;;;;\r\n")
+    assert scene_of(dataset) == {"val": {"000001": [("object", 1.5, 2, 4.5, 6)]}}
 
 
 def test_a_mot_sequence_is_one_clip_with_its_empty_frames(tmp_path):

@@ -1,12 +1,13 @@
 """MOT: a video's frames in a folder, and a `gt.txt` with a row for each object in each frame."""
 
+import csv
 import re
 from collections import defaultdict
 from pathlib import Path
 
 from openwater.data.formats.records import Part, Record, Row, number_classes, parse_numbers, read_lines
 from openwater.data.formats.split_lists import into_parts
-from openwater.data.formats.text import class_number, read_rows, split_fields
+from openwater.data.formats.text import class_number, read_rows
 from openwater.data.formats.tree import Tree, counting_key
 from openwater.data.formats.yolo import describe_classes
 from openwater.errors import OpenwaterError
@@ -29,8 +30,8 @@ def read(tree: Tree, files: list[Path], names: Path | None = None) -> list[Part]
         classes = describe_classes(names).names if names else _own_classes(file, sequence)
         declared += classes
         rows: dict[int, list[Row]] = defaultdict(list)
-        for place, line in read_rows(file):
-            frame, row = _row(file, place, line, classes)
+        for place, values in _read_table(file):
+            frame, row = _row(file, place, values, classes)
             rows[frame].append(row)
         folder = _frames_folder(file, sequence, list(folders), alone=len(files) == 1)
         images = _images_by_frame(file, folders[folder], set(rows))
@@ -56,10 +57,30 @@ def _own_classes(file: Path, sequence: Path) -> list[str]:
     return []
 
 
-def _row(file: Path, place: str, line: str, classes: list[str]) -> tuple[int, Row]:
-    values = parse_numbers(split_fields(line), file, place)
-    if len(values) < 6 or not values[0].is_integer():
-        raise OpenwaterError(f"{file}, {place}: expected MOT's {COLUMNS}, but found '{line:.60}'.")
+def _read_table(file: Path) -> list[tuple[str, list[float]]]:
+    """Columns go by position, so an empty cell or a thousands separator must not shift them."""
+    table: list[tuple[str, list[float]]] = []
+    for place, line in read_rows(file):
+        if not (line := line.rstrip(",; \t")) or (not table and line.strip('"').lower().startswith("frame")):
+            continue
+        delimiter = next((mark for mark in ";\t,| " if line.count(mark) >= 5), ",")
+        try:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error as error:
+            raise OpenwaterError(f"{file}, {place}: {error}.") from error
+        values = parse_numbers([cell.strip(", \t") for cell in cells], file, place)
+        is_ragged = bool(table) and len(values) != len(table[0][1])
+        has_thousands = delimiter == "," and re.search(r'"[1-9]\d{0,2},\d{3}"', line)
+        if len(values) < 6 or not values[0].is_integer() or is_ragged or has_thousands:
+            raise OpenwaterError(
+                f"{file}, {place}: expected MOT's {COLUMNS}, with as many values in every row and no "
+                f"thousands separators, but found '{line:.60}'."
+            )
+        table.append((place, values))
+    return table
+
+
+def _row(file: Path, place: str, values: list[float], classes: list[str]) -> tuple[int, Row]:
     frame, _, x, y, width, height = values[:6]
     ignored = len(values) > 6 and values[6] == 0
     name: str | None
