@@ -18,8 +18,8 @@ regroup: false  # divide train and val anew, so that they share no clip
 group_by: auto  # or metadata, folder, name, similarity, image, or a regular expression with a (group)
 
 # Needed only where a message asks for one.
-format: null  # coco, yolo, voc, nwpu or visdrone
+format: null  # coco, yolo, voc, labelme, dota, mot, nwpu or visdrone
 labels: null  # the label file or folder to read, or a list of them
 images: null  # the folder of images
-names: null  # YOLO's data.yaml or classes.txt
+names: null  # YOLO's or MOT's data.yaml or classes.txt
 drawn_on: null  # upright or stored: take sizes from the images, with or without their EXIF rotation
