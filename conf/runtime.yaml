@@ -5,5 +5,5 @@ image_size: null # the long side to which frames are resized; null is the model'
 views: # as for `train`; null keeps the model's own
   {tile: null, overlap: null, whole_frame: null, flip: null, scales: null, margin: null, second_look: null, first_pass: null}
 device: auto # or cpu, gpu, cuda:1 or mps; exported models take the CPU unless told
-precision: null # of weights: fp32 unless bf16 or fp16 is given
-cuda_graph: false # not yet run on a GPU
+precision: null # fp32 unless bf16, fp16 or auto is given
+cuda_graph: false # true or auto replays the network as a CUDA graph; not yet run on a real GPU

@@ -41,6 +41,11 @@ def check_number(key: str, value: object, least: float, most: float = math.inf) 
         raise OpenwaterError(f"{key} is a number {span}, not {value}.")
 
 
+def first_line(error: Exception) -> str:
+    """Of a library's error, to end a sentence of ours."""
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
 def without_credentials(text: str) -> str:
     """Each URL cut down to its scheme and host: a stream's password or token may be anywhere else in it."""
 

@@ -36,7 +36,7 @@ def outputs(tmp_path_factory):
     pytest.importorskip("onnxruntime")
     folder = tmp_path_factory.mktemp("devices")
     source = shutil.copy(synthetic(object_scale=8, limit=5).split("val").frames[0].path, folder)
-    predict = ["predict", f"source={source}", "threshold=0.001", "draw=false"]
+    predict = ["predict", f"source={source}", "threshold=0.001", "draw=false", "precision=fp32"]
     commands = {
         "evaluate": ["evaluate", "data=synthetic", "data.object_scale=8", "data.limit=5", "speed=false"],
         "predict": predict,

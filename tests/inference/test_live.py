@@ -147,3 +147,12 @@ def test_the_same_command_adds_to_what_a_killed_one_wrote(weights, camera, tmp_p
     frames = [line["frame"] for line in lines(tmp_path)]
     assert (lines(tmp_path)[:3], frames) == (first, sorted(set(frames)))
     assert result(tmp_path)["pictures"] == cv2.VideoCapture(str(video)).get(cv2.CAP_PROP_FRAME_COUNT) == 6
+
+
+def test_frames_per_second_thins_a_live_source(camera, weights, tmp_path):
+    camera.plan = [(32, 2000)]
+    options = {"frames_per_second": 5, "max_frames": 4, "draw": False}
+    assert command("predict", weights=weights, source=camera.url, output=tmp_path, **options) == 0
+    times = [datetime.fromisoformat(line["time"]).timestamp() for line in lines(tmp_path)]
+    assert len(times) == 4 and times[3] - times[0] > 0.39
+    assert sum(result(tmp_path)["skipped_frames"].values()) > 0

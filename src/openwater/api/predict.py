@@ -48,7 +48,8 @@ def _search(settings: PredictSettings, folder: Path) -> Path:
             f"{folder} is inside the source, where nothing is written. Choose another output=."
         )
     runtime = open_model(settings.given_weights, recall=settings.recall, **settings.model_options())
-    options = {key: value for key, value in asdict(settings).items() if key != "output"}
+    # What `auto` means depends on the machine, so the job compares the precision that is really used.
+    options = {key: value for key, value in asdict(settings).items() if key not in ("output", "precision")}
     request = digest_request(without_idle_class_keys(options), model_file(settings.given_weights), sources)
     check_free(folder, WRITTEN, request)
     predictor = make_predictor(
@@ -63,6 +64,7 @@ def _search(settings: PredictSettings, folder: Path) -> Path:
         request,
         draw=settings.draw,
         max_frames=settings.max_frames,
+        frames_per_second=settings.frames_per_second,
         give_up_after=settings.give_up_after,
     )
     job.run()

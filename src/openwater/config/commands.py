@@ -40,8 +40,8 @@ class WeightsSettings:
 class RuntimeSettings(WeightsSettings):
     """How `evaluate`, `profile` and `predict` run a model."""
 
-    precision: int | str | None  # of weights: fp32 unless bf16 or fp16 is given
-    cuda_graph: bool  # capture the network once for each input shape
+    precision: int | str | None  # fp32 (or None), bf16, fp16, or auto for half precision where it is safe
+    cuda_graph: bool | Literal["auto"]  # capture the network for each input shape; auto, where that works
 
     def model_options(self) -> dict[str, Any]:
         """The keyword arguments of `open_model`."""
@@ -82,6 +82,7 @@ class PredictSettings(RuntimeSettings):
     draw: bool  # write annotated pictures or a video
     batch_size: int | None = setting(least=1)  # None is 1 on a CPU and up to 16 on a GPU
     max_frames: int | None = setting(least=1)  # of each video or live source
+    frames_per_second: float | None = setting(least=0.001, most=1000)  # to search; None is every frame
     give_up_after: float | None = setting(least=0)  # seconds without a live frame; None waits for ever
 
     @property

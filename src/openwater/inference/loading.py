@@ -13,7 +13,7 @@ from openwater.errors import OpenwaterError, check_count, check_number
 from openwater.evaluation.thresholds import DEFAULT_THRESHOLD, look_up
 from openwater.inference.class_mapping import mapped_card
 from openwater.inference.predictor import Predictor
-from openwater.inference.runtimes import Runtime, TorchRuntime, open_runtime
+from openwater.inference.runtimes import CudaGraph, Precision, Runtime, TorchRuntime, open_runtime
 from openwater.inference.weights import ModelCard
 
 Threshold = float | Mapping[str, float] | None
@@ -113,8 +113,8 @@ def open_model(
     image_size: int | None = None,
     views: Mapping[str, Any] | None = None,
     device: str = "auto",
-    precision: str | int | None = None,
-    cuda_graph: bool = False,
+    precision: Precision = None,
+    cuda_graph: CudaGraph = False,
 ) -> Runtime:
     """A stored model at the caller's size and views. With `recall`, its stored scores must still hold."""
     runtime = open_runtime(path, trust, device, precision, cuda_graph)
@@ -136,8 +136,8 @@ def load(
     views: Mapping[str, Any] | None = None,
     batch_size: int | None = None,
     device: str = "auto",
-    precision: str | None = None,
-    cuda_graph: bool = False,
+    precision: str | None = "auto",
+    cuda_graph: CudaGraph = "auto",
 ) -> Predictor:
     """The predictor of a weights file, a run's folder or an exported model.
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from copy import copy
 from itertools import groupby, islice
 from pathlib import Path
 from typing import TypeVar, overload
@@ -28,6 +29,7 @@ from openwater.inference.sources import (
 )
 from openwater.inference.video import feeds
 from openwater.inference.video.reader import Video
+from openwater.inference.video.thinning import Thinning
 
 log = logging.getLogger(__name__)
 
@@ -61,13 +63,19 @@ class Predictor:
         return list(_without_errors(self._outcomes(pictures), None))
 
     def stream(
-        self, source: str | Path | int, on_error: OnError | None = None, give_up_after: float | None = None
+        self,
+        source: str | Path | int,
+        on_error: OnError | None = None,
+        give_up_after: float | None = None,
+        frames_per_second: float | None = None,
     ) -> Generator[Prediction, None, None]:
         """A prediction for each picture of an image, folder, video, camera or stream, in flat memory.
 
         Whatever is not searched raises, unless `on_error` is there to receive it. A damaged video does so
         after all of its frames that decode, and media of a kind that cannot be read after everything else.
+        With `frames_per_second`, only so many frames of each second of video are searched.
         """
+        thinning = Thinning(frames_per_second)  # refuses a bad rate before any picture is searched
         sources, failed = find_sources(source), set()
 
         def report(error: Unsearched) -> None:
@@ -84,7 +92,7 @@ class Predictor:
                     except Unsearched as error:
                         report(error)
                     else:
-                        yield from self.over_video(video, report, give_up_after)
+                        yield from self.over_video(video, report, give_up_after, thinning=copy(thinning))
         for note in report_passed_over(sources, failed, report):
             log.info(note)
 
@@ -108,15 +116,16 @@ class Predictor:
         give_up_after: float | None = None,
         first: int = 0,
         most: int | None = None,
+        thinning: Thinning | None = None,
     ) -> Generator[Prediction, None, None]:
         """Up to `most` frames. A recording skips those before `first`; a live source counts from it."""
         outcomes: Iterator[Prediction | Unsearched]
         if video.is_live:
-            with closing(feeds.live(video, give_up_after, first)) as pictures:
+            with closing(feeds.live(video, give_up_after, first, thinning)) as pictures:
                 outcomes = (self._attempt([self._fit(picture)])[0] for picture in islice(pictures, most))
                 yield from _without_errors(_until_error(outcomes), on_error)
         else:
-            with closing(feeds.recorded(video, self._fit, first, most)) as frames:
+            with closing(feeds.recorded(video, self._fit, first, most, thinning)) as frames:
                 yield from _without_errors(_until_error(self._outcomes(frames)), on_error)
 
     def prepare(self, image: Image) -> Fitted:

@@ -129,10 +129,12 @@ class AnnotatedVideo:
     """A fragmented MP4, which keeps the whole fragments in the first `size` bytes of any file at `path`.
 
     OpenCV's own MP4 plays only once it is closed, and its writer reports no failure. So it encodes a short
-    clip at a time, which is checked and appended.
+    clip at a time, which is checked and appended. It gets a `share` of the frames of a video at `fps`, and
+    lasts as long as that.
     """
 
-    def __init__(self, path: Path, fps: float, size: int = 0) -> None:
+    def __init__(self, path: Path, fps: float, size: int = 0, share: float = 1) -> None:
+        self.stretch = 1 / share
         self.path, self.clip_path = path, path.with_name(f".clip{PARTIAL_SUFFIX}.mp4")
         # MPEG-4 counts time in 16 bits, which a rate such as 119.880119 would overflow.
         self.fps = round(fps, 2 if fps < 600 else 0)
@@ -173,7 +175,7 @@ class AnnotatedVideo:
             self.clip_path.unlink(missing_ok=True)
         if not frames:
             return
-        if not (clip := Clip(content)).holds(frames):
+        if not (clip := Clip(content, self.stretch)).holds(frames):
             raise OpenwaterError(
                 f"Cannot write the video {self.path}: frames went missing. Is the disk full?"
             )

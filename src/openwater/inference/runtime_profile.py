@@ -7,7 +7,7 @@ from openwater.errors import OpenwaterError
 from openwater.evaluation.part_hooks import part_paths
 from openwater.evaluation.profiling import list_layers, measure_size, size_of_parts, time_network, time_parts
 from openwater.hardware import choose_device
-from openwater.inference.runtimes import ExportedRuntime, Runtime, TorchRuntime
+from openwater.inference.runtimes import CudaGraph, ExportedRuntime, Precision, Runtime, TorchRuntime
 from openwater.inference.weights import ModelCard, without_downloads
 from openwater.models.build import Architecture, build_detector
 
@@ -17,8 +17,8 @@ def untrained_model(
     num_classes: int,
     image_size: int,
     device: str = "auto",
-    precision: str | int | None = None,
-    cuda_graph: bool = False,
+    precision: Precision = None,
+    cuda_graph: CudaGraph = False,
 ) -> Runtime:
     check_input_side("image_size", image_size)
     card = ModelCard(architecture, tuple(map(str, range(num_classes))), image_size)

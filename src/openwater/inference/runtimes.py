@@ -1,11 +1,12 @@
 """Weights, ONNX files and OpenVINO models behind one call: letterboxed bytes → boxes and scores."""
 
+import logging
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -17,6 +18,8 @@ from openwater.errors import OpenwaterError
 from openwater.extras import require
 from openwater.hardware import PRECISIONS, choose_device, device_name
 from openwater.inference.export_card import INPUT, OUTPUTS, ExportCard
+from openwater.inference.half_precision import native_precision, passes_check, redoing_overflows
+from openwater.inference.replay import ReplayedNetwork
 from openwater.inference.stored_code import code_as_trained
 from openwater.inference.weights import (
     BEST_WEIGHTS,
@@ -27,19 +30,24 @@ from openwater.inference.weights import (
 )
 from openwater.models.build import without_own_losses
 from openwater.models.contract import Head
-from openwater.models.deployed import DTYPES, Network, explaining_lack_of_memory
+from openwater.models.deployed import DTYPES, Forward, Network, Outputs, explaining_lack_of_memory
 from openwater.models.detector import Detector
 
-ONNX_MODEL, OPENVINO_MODEL = "model.onnx", "model.xml"
-SHAPES_KEPT = 8  # of the forms that are compiled or captured for one input shape
+log = logging.getLogger(__name__)
 
-Outputs = tuple[Tensor, Tensor]
+ONNX_MODEL, OPENVINO_MODEL = "model.onnx", "model.xml"
+SHAPES_KEPT = 16  # of the forms that are compiled for one input shape
+OPENVINO_TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
+
+Precision = str | int | None  # "auto" is half precision where that passes a check, and None is fp32
+CudaGraph = bool | Literal["auto"]
 
 
 class Runtime(ABC):
     card: ModelCard
     head: Head  # for its post-processing
     description: str
+    precision = "fp32"  # in which it computes
     device = torch.device("cpu")
     input_size: tuple[int, int] | None = None  # (width, height), if it takes only one image of one size
     size_is_given = False  # the caller chose `image_size`, so even very large frames shrink to it
@@ -70,43 +78,50 @@ class TorchRuntime(Runtime):
         detector: Detector,
         card: ModelCard,
         device: torch.device,
-        precision: str | int | None = None,
-        cuda_graph: bool = False,
+        precision: Precision = None,
+        cuda_graph: CudaGraph = False,
     ) -> None:
-        precision = PRECISIONS.get(str(precision or "fp32"), str(precision))
-        if precision not in DTYPES:
-            raise OpenwaterError(f"precision is {' or '.join(DTYPES)}, not {precision}.")
-        if cuda_graph and device.type != "cuda":
+        if cuda_graph not in (True, False, "auto"):
+            raise OpenwaterError(f"cuda_graph is true, false or auto, not {cuda_graph}.")
+        if cuda_graph is True and device.type != "cuda":
             raise OpenwaterError("cuda_graph=true needs a GPU from NVIDIA.")
         self.detector, self.card, self.device = detector, card, device
-        self.network = Network(detector, precision).to(device)
+        self.precision = self._checked_precision() if precision == "auto" else _named_precision(precision)
+        self.network = self._network_in(self.precision)
         self.head = self.network.detector.head
-        self.description = f"{device_name(device)}, {precision}"
-        if cuda_graph:
+        self.description = f"{device_name(device)}, {self.precision}"
+        if cuda_graph is True:
             self.description += ", CUDA graph"
-        self._captured = lru_cache(SHAPES_KEPT)(self._capture) if cuda_graph else None
+        self._forward = self._uploading(self.network)
+        if cuda_graph and device.type == "cuda":
+            self._forward = ReplayedNetwork(self.network, device, is_required=cuda_graph is True)
+        if self.precision == "fp16":
+            self._forward = redoing_overflows(self._forward, self._uploading(self._network_in("fp32")))
 
     @torch.inference_mode()
     @explaining_lack_of_memory()
     def __call__(self, images: Tensor) -> Outputs:
-        if not self._captured:
-            return self.network(images.to(self.device))
-        graph, inputs, (boxes, scores) = self._captured(images.shape)
-        inputs.copy_(images)
-        graph.replay()
-        return boxes.clone(), scores.clone()
+        return self._forward(images)
 
-    def _capture(self, shape: torch.Size) -> tuple[torch.cuda.CUDAGraph, Tensor, Outputs]:
-        inputs = torch.zeros(shape, dtype=torch.uint8, device=self.device)
-        side, main = torch.cuda.Stream(self.device), torch.cuda.current_stream(self.device)
-        side.wait_stream(main)
-        with torch.cuda.stream(side):  # libraries set themselves up on a first call, which cannot be captured
-            self.network(inputs)
-        main.wait_stream(side)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=side):  # its own stream would be on the current device
-            outputs = self.network(inputs)
-        return graph, inputs, outputs
+    def _network_in(self, precision: str) -> Network:
+        return Network(self.detector, precision).to(self.device)
+
+    def _uploading(self, network: Network) -> Forward:
+        device = self.device
+        return lambda images: network(images.to(device))
+
+    def _checked_precision(self) -> str:
+        """The check runs on copies of its own, so a part that keeps state never sees the probe."""
+        if (native := native_precision(self.device)) == "fp32":
+            return native
+        half, full = (self._uploading(self._network_in(precision)) for precision in (native, "fp32"))
+        return native if passes_check(native, half, full) else "fp32"
+
+
+def _named_precision(precision: Precision) -> str:
+    if (name := PRECISIONS.get(str(precision or "fp32"))) not in DTYPES:
+        raise OpenwaterError(f"precision is auto or {' or '.join(DTYPES)}, not {precision}.")
+    return str(name)
 
 
 class ExportedRuntime(Runtime):
@@ -119,6 +134,7 @@ class ExportedRuntime(Runtime):
         self.head = make_head(
             in_channels=export.head_channels, num_classes=len(self.card.classes), class_width=None
         )
+        self.precision = export.precision
         self.description = f"{device_name(self.device)}, {engine}, {export.precision}"
 
 
@@ -164,7 +180,7 @@ class OnnxRuntime(ExportedRuntime):
 class OpenVinoRuntime(ExportedRuntime):
     """Takes one image at a time, compiled for its shape, since OpenVINO optimises static shapes further."""
 
-    def __init__(self, path: Path, trust: Collection[str] = ()) -> None:
+    def __init__(self, path: Path, trust: Collection[str] = (), precision: Precision = None) -> None:
         try:
             self.model = openvino_core().read_model(path)
         except RuntimeError as error:
@@ -176,23 +192,62 @@ class OpenVinoRuntime(ExportedRuntime):
         )
         super().__init__(ExportCard.from_metadata(stored, path), path, "OpenVINO", trust)
         self.threads, self._compiled = torch.get_num_threads(), lru_cache(SHAPES_KEPT)(self._compile)
+        self._compiling = threading.Lock()
         self._request = lru_cache(SHAPES_KEPT * self.threads)(  # one for each calling thread
-            lambda shape, callers, _: self._compiled(shape, callers).create_infer_request()
+            lambda form, _: self._compiled(*form).create_infer_request()
         )
+        computed = self._choose_precision(precision)
+        self._forward: Forward = partial(self._infer, computed)
+        if computed == "fp16":
+            self._forward = redoing_overflows(self._forward, partial(self._infer, "fp32"))
+        if self.export.precision != "int8":  # an fp16 export only stores its weights so
+            self.precision = computed
+        if computed != "fp32":
+            self.description = f"{device_name(self.device)}, OpenVINO, {computed}"
 
     def __call__(self, images: Tensor) -> Outputs:
+        return self._forward(images)
+
+    def _choose_precision(self, precision: Precision) -> str:
+        """OpenVINO itself keeps what follows the last weighted layer, which is box decoding, in fp32."""
+        wanted = "auto" if precision == "auto" else _named_precision(precision)
+        if wanted == "fp32" or (wanted == "auto" and self.export.precision == "int8"):
+            return "fp32"
+        hint = openvino_core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
+        native = next((name for name, own in OPENVINO_TYPES.items() if own == hint), "fp32")
+        obstacle = None
+        if self.export.precision == "int8":
+            obstacle = "this export is in int8"
+        elif wanted not in ("auto", native):
+            obstacle = f"OpenVINO does not compute in {wanted} on this CPU"
+        elif native != "fp32" and any(node.get_type_name() == "GridSample" for node in self.model.get_ops()):
+            obstacle = f"OpenVINO would round this model's sampling grids to {native}"
+        if obstacle and wanted != "auto":
+            raise OpenwaterError(f"precision={wanted} cannot be used, since {obstacle}.")
+        if obstacle:
+            log.info(f"Computing in fp32, since {obstacle}.")
+            return "fp32"
+        if wanted != "auto" or native == "fp32":
+            return native
+        half, full = (partial(self._infer, name) for name in (native, "fp32"))
+        passes = passes_check(native, half, full, self.input_size)
+        self._request.cache_clear()
+        self._compiled.cache_clear()
+        return native if passes else "fp32"
+
+    def _infer(self, precision: str, images: Tensor) -> Outputs:
         callers = max(self.threads // torch.get_num_threads(), 1)
-        request = self._request(images[:1].shape, callers, threading.get_ident())
+        with self._compiling:  # or threads that start together would each compile a model of their own
+            request = self._request((images[:1].shape, callers, precision), threading.get_ident())
         results = [request.infer(image.numpy()) for image in images.split(1)]
         boxes, scores = (torch.cat([torch.from_numpy(one[name]) for one in results]) for name in OUTPUTS)
         return boxes, scores
 
-    def _compile(self, shape: torch.Size, callers: int) -> Any:
+    def _compile(self, shape: torch.Size, callers: int, precision: str) -> Any:
         model = self.model.clone()
         model.reshape(list(shape))
-        # Left to itself it computes in bf16 where it can, which misplaces small boxes.
         settings = {
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": OPENVINO_TYPES[precision],
             "INFERENCE_NUM_THREADS": self.threads,
             "NUM_STREAMS": callers,
         }
@@ -222,21 +277,24 @@ def open_runtime(
     path: Path,
     trust: Collection[str] = (),
     device: str = "auto",
-    precision: str | int | None = None,
-    cuda_graph: bool = False,
+    precision: Precision = None,
+    cuda_graph: CudaGraph = False,
 ) -> Runtime:
     """Exported models run on the CPU unless `device` says otherwise."""
     file, trust = model_file(path), [trust] if isinstance(trust, str) else trust
     suffix = file.suffix.lower()
     if suffix not in (".onnx", ".xml"):
         return TorchRuntime(*load_weights(file, trust), choose_device(device), precision, cuda_graph)
-    if precision or cuda_graph:
-        raise OpenwaterError(f"precision and cuda_graph are for weights. {file} runs as it was exported.")
+    if cuda_graph not in (False, "auto"):
+        raise OpenwaterError(f"cuda_graph is for weights. {file} runs as it was exported.")
     chosen = choose_device("cpu" if device == "auto" else device)
     if suffix == ".onnx":
         if chosen.type == "mps":
             raise OpenwaterError("ONNX models run on the CPU or an NVIDIA GPU. For mps, use the weights.")
-        return OnnxRuntime(file, trust, chosen if chosen.type == "cuda" else None)
+        runtime = OnnxRuntime(file, trust, chosen if chosen.type == "cuda" else None)
+        if precision not in (None, "auto") and _named_precision(precision) != runtime.precision:
+            raise OpenwaterError(f"{file} runs as it was exported, in {runtime.precision}.")
+        return runtime
     if chosen.type != "cpu":
         raise OpenwaterError("OpenVINO models run on the CPU. For a GPU, use the weights or an ONNX export.")
-    return OpenVinoRuntime(file, trust)
+    return OpenVinoRuntime(file, trust, precision)

@@ -17,6 +17,7 @@ class Checkpoint:
     pictures: int = 0
     detections: dict[str, int] = field(default_factory=dict)
     problems: list[dict[str, Any]] = field(default_factory=list)  # of `describe_problem`
+    skipped_frames: dict[str, int] = field(default_factory=dict)  # by `frames_per_second`, in each video
     record_bytes: int = 0
     video_bytes: int = 0  # of the annotated video that is under way
 

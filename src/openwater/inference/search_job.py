@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import math
 import re
 import time
 from collections.abc import Iterator, Mapping
@@ -28,6 +29,7 @@ from openwater.inference.sources import (
     split_pages,
 )
 from openwater.inference.video.reader import Video
+from openwater.inference.video.thinning import Thinning
 from openwater.outputs import (
     PREDICTIONS,
     RESULT,
@@ -93,9 +95,11 @@ class SearchJob:
         draw: bool,
         max_frames: int | None,
         give_up_after: float | None,
+        frames_per_second: float | None = None,
     ) -> None:
         self.predictor, self.folder, self.request = predictor, folder, request
         self.draw, self.max_frames, self.give_up_after = draw, max_frames, give_up_after
+        self.frames_per_second = frames_per_second
         # A camera or a stream is the only source, and only opening it shows whether it is live.
         self.remote = None if isinstance(sources[0].location, Path) else Video(sources[0])
         self.is_live = bool(self.remote and self.remote.is_live)
@@ -114,6 +118,7 @@ class SearchJob:
 
     def _run(self) -> None:
         earlier = read_result(self.folder) if (self.folder / RESULT).exists() else {}
+        self._check_precision(earlier)
         if earlier.get("status") == "finished" and self.records_path.exists() and not self.is_live:
             log.info(f"This search has finished already, and is in {self.folder}")
             return
@@ -135,12 +140,21 @@ class SearchJob:
             rest = " The rest was." if self.progress.pictures else ""
             raise OpenwaterError("\n    ".join([f"Not everything could be searched.{rest}", *reasons]))
 
+    def _check_precision(self, earlier: dict[str, Any]) -> None:
+        now = self.predictor.runtime.precision
+        if (before := earlier.get("precision", now)) != now:
+            raise OpenwaterError(
+                f"The search in {self.folder} was made in {before}, and this one would be in {now}. "
+                f"Add precision={before} to go on with it, or choose another output=."
+            )
+
     def _resume(self, earlier: dict[str, Any]) -> None:
         for leftover in (self.folder / ANNOTATED).rglob(f".*{PARTIAL_SUFFIX}*"):
             leftover.unlink()
         if self.is_live and self.records_path.exists():
             video_bytes = _size_of(self.video_paths[0])
             checkpoint = replace(recount_lines(self.records_path), video_bytes=video_bytes)
+            checkpoint.skipped_frames = earlier.get("skipped_frames", {})
         else:
             checkpoint = Checkpoint(**earlier.get("checkpoint", {}))
         written = {self.records_path: checkpoint.record_bytes}
@@ -192,23 +206,37 @@ class SearchJob:
         except Unsearched as error:
             self._report(error)
             return
-        first, total = self.progress.position, min(filter(None, [video.length, most]), default=None)
-        predictions = self.predictor.over_video(video, self._report, self.give_up_after, first, most)
-        with closing(predictions), self._annotated_video(index, video.fps) as annotated:
-            for prediction in with_progress_bar(
-                predictions, total, source.name, 0 if self.is_live else first
-            ):
+        # A recording is read from its start again, and so counted again.
+        skipped = self.progress.skipped_frames
+        thinning = Thinning(self.frames_per_second, skipped.get(source.name, 0) if self.is_live else 0)
+        first, share = self.progress.position, thinning.share(video.fps)
+        total, done = most, 0
+        if not self.is_live:
+            total = math.ceil(share * min(filter(None, [video.length, most]), default=0)) or None
+            done = math.ceil(share * first)
+
+        def note_skipped() -> None:
+            if thinning.skipped:
+                skipped[source.name] = thinning.skipped
+
+        predictions = self.predictor.over_video(
+            video, self._report, self.give_up_after, first, most, thinning
+        )
+        with closing(predictions), self._annotated_video(index, video.fps, share) as annotated:
+            for prediction in with_progress_bar(predictions, total, source.name, done):
                 if annotated:
                     annotated.add(prediction)
                 self._record(prediction)
+                note_skipped()
                 self._save_if_due(annotated)
+        note_skipped()
 
     @contextmanager
-    def _annotated_video(self, index: int, fps: float) -> Iterator[AnnotatedVideo | None]:
+    def _annotated_video(self, index: int, fps: float, share: float) -> Iterator[AnnotatedVideo | None]:
         if not self.draw:
             yield None
             return
-        annotated = AnnotatedVideo(self.video_paths[index], fps, self.progress.video_bytes)
+        annotated = AnnotatedVideo(self.video_paths[index], fps, self.progress.video_bytes, share)
         try:
             yield annotated
         except BaseException:
@@ -274,8 +302,11 @@ class SearchJob:
             "status": status,
             "request": self.request,
             "model": self.predictor.runtime.description,
+            "precision": self.predictor.runtime.precision,
             "thresholds": self.predictor.thresholds,
             "pictures": self.progress.pictures,
+            "frames_per_second": self.frames_per_second,
+            "skipped_frames": self.progress.skipped_frames,
             "detections": self._counts(),
             "unreadable": [problem["reason"] for problem in problems],
             "unsearched": problems,
@@ -289,6 +320,8 @@ class SearchJob:
         if self.notes:
             more = f" So were {len(self.notes) - 1:,} more, which {RESULT} lists." if self.notes[1:] else ""
             log.info(self.notes[0] + more)
+        if skipped := sum(self.progress.skipped_frames.values()):
+            log.info(f"Frames skipped by frames_per_second={self.frames_per_second:g}: {skipped:,}")
         counts = ", ".join(f"{name} {count:,}" for name, count in self._counts().items())
         log.info(f"In {_count_pictures(self.progress.pictures)}: {counts}\nWritten to {self.folder}")
 

@@ -1,6 +1,6 @@
 """A detector in the form that is timed, exported and deployed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -11,6 +11,9 @@ from openwater.models.contract import as_input
 from openwater.models.detector import Detector, channels_last, fuse
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+Outputs = tuple[Tensor, Tensor]  # boxes and scores
+Forward = Callable[[Tensor], Outputs]  # as `Network`
 
 
 @contextmanager
@@ -35,6 +38,6 @@ class Network(nn.Module):
         self.detector = channels_last(fuse(detector).to(self.dtype))
         self.eval().requires_grad_(False)
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, images: Tensor) -> Outputs:
         # TensorRT takes bytes only if the first thing done to them is a cast.
         return self.detector.head.decode(self.detector(as_input(images.to(self.dtype))))

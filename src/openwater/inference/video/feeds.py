@@ -10,6 +10,7 @@ from typing import TypeVar
 from openwater.errors import OpenwaterError
 from openwater.inference.sources import Picture, Unsearched
 from openwater.inference.video.reader import Video
+from openwater.inference.video.thinning import Thinning
 
 log = logging.getLogger(__name__)
 
@@ -20,20 +21,22 @@ FIRST_RETRY, LONGEST_RETRY = 0.25, 5.0  # seconds
 
 
 def recorded(
-    video: Video, prepare: Callable[[Picture], Item], first: int, most: int | None
+    video: Video, prepare: Callable[[Picture], Item], first: int, most: int | None, thinning: Thinning | None
 ) -> Generator[Item, None, None]:
     """The frames of `Video.pictures`. The decoder waits for its consumer."""
 
     def frames(_: threading.Event) -> Iterator[Item]:
         try:
-            yield from map(prepare, video.pictures(first, most))
+            yield from map(prepare, video.pictures(first, most, thinning))
         finally:
             video.close()
 
     return _in_background(frames, drop_stale=False)
 
 
-def live(video: Video, give_up_after: float | None, first: int) -> Generator[Picture, None, None]:
+def live(
+    video: Video, give_up_after: float | None, first: int, thinning: Thinning | None = None
+) -> Generator[Picture, None, None]:
     """Always the newest frame. A lost source is opened again, for up to `give_up_after` seconds."""
 
     def frames(stop: threading.Event) -> Iterator[Picture]:
@@ -43,7 +46,10 @@ def live(video: Video, give_up_after: float | None, first: int) -> Generator[Pic
             if current:
                 try:
                     for arrival in current.grab_live():
-                        yield Picture(current.convert(), video.source.name, number, time=arrival)
+                        if not thinning or thinning.takes(arrival.timestamp()):
+                            yield Picture(current.convert(), video.source.name, number, time=arrival)
+                        elif stop.is_set():
+                            return
                         number, last_seen, delay = number + 1, time.monotonic(), FIRST_RETRY
                 finally:
                     current.close()

@@ -66,16 +66,19 @@ def presented_seconds(path: Path) -> float:
 
 
 class Clip:
-    """A short, plain MP4 of one track without B-frames, to be appended to a fragmented one."""
+    """A short, plain MP4 of one track without B-frames, to be appended to a fragmented one.
 
-    def __init__(self, content: bytes) -> None:
+    There, each of its frames lasts `stretch` times as long.
+    """
+
+    def __init__(self, content: bytes, stretch: float = 1) -> None:
         self.file = io.BytesIO(content)
         self.data = read_box(self.file, b"mdat")
         table = read_box(self.file, *SAMPLE_TABLE, b"stsz")
         common_size, count = int.from_bytes(table[4:8]), int.from_bytes(table[8:12])
         self.sizes = [common_size] * count if common_size else _integers(table[12:])
         self.key_frames = _integers(read_box(self.file, *SAMPLE_TABLE, b"stss")[8:])  # none means all
-        self.frame_ticks = int.from_bytes(read_box(self.file, *SAMPLE_TABLE, b"stts")[12:16])
+        self.frame_ticks = round(stretch * int.from_bytes(read_box(self.file, *SAMPLE_TABLE, b"stts")[12:16]))
 
     def holds(self, frames: int) -> bool:
         return len(self.sizes) == frames and sum(self.sizes) == len(self.data)

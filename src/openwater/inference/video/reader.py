@@ -17,6 +17,7 @@ import numpy as np
 from openwater.inference.sources import Picture, Source, Unsearched
 from openwater.inference.video.containers import check_container
 from openwater.inference.video.mp4 import presented_seconds
+from openwater.inference.video.thinning import Thinning
 from openwater.inference.video.timeline import Damage, Declared, Packet, Span, Timeline
 
 TIMEOUT = 10.0  # seconds of silence
@@ -43,10 +44,13 @@ class Video:
         self.fps = fps if 0 < (fps := self.capture.get(cv2.CAP_PROP_FPS)) <= 1000 else ASSUMED_FPS
         self.is_live = isinstance(location, int) or (isinstance(location, str) and not self.length)
 
-    def pictures(self, first: int = 0, most: int | None = None) -> Iterator[Picture]:
+    def pictures(
+        self, first: int = 0, most: int | None = None, thinning: Thinning | None = None
+    ) -> Iterator[Picture]:
         """Of a recording's first `most` frames, those from number `first` on. Damage is raised after them."""
+        thinning = thinning or Thinning()
         for number, seconds in self.grab_frames(most):
-            if number >= first:
+            if thinning.takes(seconds) and number >= first:  # in this order, a resumed search takes the same
                 yield Picture(self.convert(), self.source.name, number, seconds)
 
     def grab_frames(self, most: int | None = None) -> Iterator[tuple[int, float]]:

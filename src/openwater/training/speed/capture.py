@@ -7,7 +7,7 @@ import torch
 
 from openwater.data.batches import Batch
 from openwater.errors import OpenwaterError
-from openwater.training.speed.host_state import changed_by
+from openwater.models.host_state import changed_by
 from openwater.training.step import AnyStep, Losses, pad_targets
 from openwater.training.temporary_changes import leaving_no_trace
 

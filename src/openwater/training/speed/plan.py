@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from openwater.data.batches import Batch
 from openwater.models.detector import Detector, begin_epoch
+from openwater.models.host_state import host_state
 from openwater.training.gradients import Gradients
 from openwater.training.speed.capture import CapturedStep, Recorder
 from openwater.training.speed.compilation import CompiledStep
-from openwater.training.speed.host_state import host_state
 from openwater.training.speed.stacking import StackedStep, stack_batches, unstack_losses
 from openwater.training.step import AnyStep, Losses, Step
 

@@ -24,9 +24,9 @@ from openwater.evaluation.profiling import median_seconds
 from openwater.inference.weights import without_downloads
 from openwater.memory import keep_freed_memory
 from openwater.models.build import build_detector
+from openwater.models.host_state import OperatorTrace, changed_by
 from openwater.processes import end_with_parent, starting_children
 from openwater.training.determinism import deterministic_algorithms
-from openwater.training.speed.host_state import OperatorTrace, changed_by
 from openwater.training.speed.plan import StepPlan, WindowStep
 from openwater.training.speed.rehearsal import (
     BF16_NOISE,
