@@ -154,5 +154,6 @@ def test_frames_per_second_thins_a_live_source(camera, weights, tmp_path):
     options = {"frames_per_second": 5, "max_frames": 4, "draw": False}
     assert command("predict", weights=weights, source=camera.url, output=tmp_path, **options) == 0
     times = [datetime.fromisoformat(line["time"]).timestamp() for line in lines(tmp_path)]
-    assert len(times) == 4 and times[3] - times[0] > 0.39
+    assert len(times) == 4
+    assert times[3] - times[0] > 0.39
     assert sum(result(tmp_path)["skipped_frames"].values()) > 0

@@ -55,10 +55,19 @@ class Resampling(spots.Through):
         return {0: self.resample(features[0])}
 
 
-def write_weights(folder, neck):
-    names = {"backbone": "Colours", "pooling": "Clamp", "head": "Extent"}
-    architecture = {part: {"_target_": f"{spots.__name__}.{name}"} for part, name in names.items()}
-    architecture["neck"] = {"_target_": f"{__name__}.{neck}"}
+class HalfScores(spots.Extent):
+    def forward(self, features):
+        return features[0]
+
+    def decode(self, maps):
+        boxes, scores = super().decode(maps.float())
+        return boxes, scores.to(maps.dtype)
+
+
+def write_weights(folder, own, part="neck"):
+    names = {"backbone": "Colours", "pooling": "Clamp", "neck": "Through", "head": "Extent"}
+    architecture = {key: {"_target_": f"{spots.__name__}.{name}"} for key, name in names.items()}
+    architecture[part] = {"_target_": f"{__name__}.{own}"}
     state = build_detector(architecture, 2).state_dict()
     save_weights(folder / "model.safetensors", state, ModelCard(architecture, spots.CLASSES, 128))
     return folder / "model.safetensors"
@@ -90,13 +99,14 @@ def test_evaluate_stays_in_fp32(computes_in, weights, data, tmp_path, capsys):
     computes_in("bf16")
     assert command("evaluate", weights=weights, data__root=data, speed=False, output=tmp_path) == 0
     printed = "".join(capsys.readouterr())
-    assert "fp32" in printed and "bf16" not in printed
+    assert "fp32" in printed
+    assert "bf16" not in printed
 
 
-@pytest.mark.parametrize("neck", ["Cancelling", "OnlyInFp32"])
-def test_a_model_that_fails_the_check_runs_in_fp32_and_one_line_says_so(computes_in, said, tmp_path, neck):
+@pytest.mark.parametrize("own", [("Cancelling",), ("OnlyInFp32",), ("HalfScores", "head")])
+def test_a_model_that_fails_the_check_runs_in_fp32_and_one_line_says_so(computes_in, said, tmp_path, own):
     computes_in("bf16")
-    predictor = openwater.load(write_weights(tmp_path, neck), trust=TRUSTED, device="cpu")
+    predictor = openwater.load(write_weights(tmp_path, *own), trust=TRUSTED, device="cpu")
     empty, swimmer = predictor([spots.scene(swimmer=None), spots.scene()])
     assert (predictor.runtime.precision, len(empty)) == ("fp32", 0)
     assert swimmer.scores == pytest.approx([0.8], abs=1e-3)
@@ -127,9 +137,11 @@ def test_trained_weights_find_the_same_objects_in_bf16(computes_in, mini, tmp_pa
     photo = sorted((mini / "images" / "val").iterdir())[0]
     half = openwater.load(model, threshold=0.3, device="cpu")
     found, wanted = half(photo), openwater.load(model, threshold=0.5, precision="fp32")(photo)
-    assert half.runtime.precision == "bf16" and "bf16" in half.runtime.description
+    assert half.runtime.precision == "bf16"
+    assert "bf16" in half.runtime.description
     overlaps = iou(torch.tensor(wanted.boxes)[:, None], torch.tensor(found.boxes)[None])
-    assert len(wanted) and overlaps.amax(1).min() > 0.9
+    assert len(wanted)
+    assert overlaps.amax(1).min() > 0.9
     changes = np.abs(found.scores[overlaps.argmax(1)] - wanted.scores)
     assert 0 < changes.max() < 0.05
 

@@ -1,13 +1,15 @@
 """On a pretend GPU, prediction replays a graph only where that gives what the plain pass gives."""
 
 import json
+from pathlib import Path
 
 import pretend_gpu
 import pytest
 
+WEIGHTS = Path(__file__).parents[1] / "stored" / "format1" / "finished"
 SCRIPT = """
-    import json, logging, time
-    import fakecuda, torch
+    import json, logging, sys, time
+    import fakecuda, openwater, torch
     from inference import spots
     from openwater.errors import OpenwaterError
     from openwater.inference.runtimes import TorchRuntime
@@ -71,6 +73,14 @@ SCRIPT = """
         runtime(Counting, True)(frames[0])
     except OpenwaterError as error:
         outcomes["required"] = str(error)
+    options = {"threshold": 0.001, "precision": "fp32", "image_size": 128, "batch_size": 4}
+    scenes = [spots.scene(swimmer=(8 * n, 60, 8 * n + 20, 72)) for n in range(4)]
+    on_gpu, on_cpu = (openwater.load(sys.argv[1], device=name, **options) for name in ("gpu", "cpu"))
+    fakecuda.S.syncs.clear()
+    found = on_gpu(scenes)
+    outcomes["waits"] = sum(fakecuda.S.syncs.values())
+    outcomes["records"] = [[one.records() for one in batch] for batch in (found, on_cpu(scenes))]
+
     fakecuda.Graph.replay = lambda graph: None
     outcomes["wrong replay"] = outcome(spots.Through)
     print(json.dumps(outcomes))
@@ -79,7 +89,7 @@ SCRIPT = """
 
 @pytest.fixture(scope="module")
 def outcomes():
-    return json.loads(pretend_gpu.script(SCRIPT).stdout.splitlines()[-1])
+    return json.loads(pretend_gpu.script(SCRIPT, WEIGHTS).stdout.splitlines()[-1])
 
 
 def test_a_recurring_shape_is_replayed(outcomes):
@@ -105,3 +115,10 @@ def test_what_cannot_be_replayed_ends_in_the_plain_pass(outcomes, case, cause):
 
 def test_a_graph_that_was_asked_for_is_not_given_up_quietly(outcomes):
     assert "cannot be replayed as a CUDA graph" in outcomes["required"]
+
+
+def test_a_batch_waits_for_the_gpu_three_times_and_finds_what_the_cpu_finds(outcomes):
+    on_gpu, on_cpu = outcomes["records"]
+    assert all(on_cpu)
+    assert on_gpu == on_cpu
+    assert outcomes["waits"] == 3  # the upload, the count of candidates, and their download

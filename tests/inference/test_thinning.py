@@ -49,7 +49,8 @@ def test_damage_is_reported_as_without_it(predictor, tmp_path):
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
     for rate in (None, 1):
         list(predictor.stream(video, errors.append, frames_per_second=rate))
-    assert errors[0].lost and (errors[0].lost, errors[0].smeared) == (errors[1].lost, errors[1].smeared)
+    assert errors[0].lost
+    assert (errors[0].lost, errors[0].smeared) == (errors[1].lost, errors[1].smeared)
 
 
 @pytest.mark.parametrize("rate", [0, -1, "5", True])

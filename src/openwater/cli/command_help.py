@@ -101,7 +101,8 @@ Detect objects in an image, a folder, a video, a camera or a stream.
 
 Whatever cannot be searched is named, with exit status 1. The same command with the same output= resumes.
 
-Main keys: weights, source, classes, threshold, recall, draw, max_frames, image_size, device, trust, output
+Main keys: weights, source, classes, threshold, recall, draw, max_frames, frames_per_second,
+image_size, precision, device, trust, output
 """,
         runs_a_model=True,
     ),

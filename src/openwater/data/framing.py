@@ -37,8 +37,15 @@ class Framing:
             return False
         return max(frame) * self.image_size > MOST_EXTRA_SHRINK * self.frame_side * self.long_side(frame)
 
-    def views_of(self, image: np.ndarray) -> Iterable[View]:
-        frame = image.shape[1], image.shape[0]
+    def needs_only_half(self, frame: Size) -> bool:
+        """Shrinking by 2, 6, 10 and so on averages squares of 2×2 pixels, which a halved frame holds."""
+        width, height = fitted_size(*frame, self.long_side(frame))
+        factor = frame[0] // width
+        return factor % 4 == 2 and frame == (factor * width, factor * height) and not self.needs_pieces(frame)
+
+    def views_of(self, image: np.ndarray, frame: Size | None = None) -> Iterable[View]:
+        """`frame` is the true size of an `image` that has been halved."""
+        frame = frame or (image.shape[1], image.shape[0])
         if self.needs_pieces(frame):
             return Pieces(self, image)
         return self.views.of(fit(image, self.long_side(frame)), frame, self.fixed)

@@ -4,6 +4,7 @@ import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,6 +66,32 @@ def read_image(path: Path, page: int = 0) -> np.ndarray:
     header = read_header(path, page)  # refuses an oversized image before it takes the memory
     with _naming_faults(path, page):
         return _upright(_decode(path, page), header.orientation)
+
+
+@dataclass(frozen=True)
+class Jpeg:
+    """A file's content, to be decoded as `read_image` does or, in a quarter less time, at half the size."""
+
+    path: Path
+    content: bytes = field(repr=False)
+    header: Header
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.header.width, self.header.height
+
+    def decode(self, halved: bool = False) -> np.ndarray:
+        with _naming_faults(self.path):
+            return _upright(jpeg.decode_jpeg(self.content, halved=halved), self.header.orientation)
+
+
+def read_jpeg(path: Path) -> Jpeg | None:
+    """None for a file of another format."""
+    with _naming_faults(path):
+        if not _signature(path).startswith(jpeg.START):
+            return None
+        header = read_header(path)  # refuses an oversized image before it takes the memory
+        return Jpeg(path, path.read_bytes(), header)
 
 
 def read_preview(path: Path) -> np.ndarray:

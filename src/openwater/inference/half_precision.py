@@ -34,7 +34,10 @@ def passes_check(precision: str, half: Forward, full: Forward, size: tuple[int, 
     """Whether `half` agrees with `full`, which is in fp32. If not, one line says so."""
     probe = draw_probe(*size or PROBE_SIZE)
     try:
-        share = share_agreeing(half(probe), full(probe))
+        outputs = half(probe)
+        if any(values.dtype != torch.float32 for values in outputs):
+            raise TypeError("its head does not decode in fp32")
+        share = share_agreeing(outputs, full(probe))
     except Exception as error:  # a user's part may raise anything, and it need only work in fp32
         log.info(f"Computing in fp32, since this model fails the check in {precision}: {first_line(error)}.")
         return False

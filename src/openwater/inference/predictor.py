@@ -11,7 +11,7 @@ from typing import TypeVar, overload
 import numpy as np
 
 from openwater.data.classes import ClassMap, map_classes
-from openwater.data.images import read_header, read_image
+from openwater.data.images import Jpeg, read_header, read_image, read_jpeg
 from openwater.errors import OpenwaterError
 from openwater.inference.prediction import Prediction
 from openwater.inference.prefetch import MOST_BYTES, parallel_map, prefetch_map
@@ -96,12 +96,15 @@ class Predictor:
         for note in report_passed_over(sources, failed, report):
             log.info(note)
 
-    def over_images(self, sources: Iterable[Source], on_error: OnError | None = None) -> Iterator[Prediction]:
+    def over_images(
+        self, sources: Iterable[Source], on_error: OnError | None = None, will_draw: bool = False
+    ) -> Iterator[Prediction]:
         """One picture of each source: the page that it names, or its first."""
 
         def read(source: Source) -> Fitted | Unsearched:
             try:
-                image = read_image(Path(str(source.location)), (source.page or 1) - 1)
+                path, page = Path(str(source.location)), (source.page or 1) - 1
+                image = read_image(path, page) if page or will_draw else self._read(path)
                 return self._fit(Picture(image, source.name, page=source.page))
             except OpenwaterError as error:
                 return Unsearched(str(error), source.name, source.page)
@@ -130,12 +133,17 @@ class Predictor:
 
     def prepare(self, image: Image) -> Fitted:
         if not isinstance(image, np.ndarray):
-            return self._fit(Picture(read_image(Path(image)), str(image)))
+            return self._fit(Picture(self._read(Path(image)), str(image)))
         if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
             raise OpenwaterError(
                 f"An image is (height, width, 3) RGB uint8, not {image.shape} {image.dtype}."
             )
         return self._fit(Picture(image))
+
+    def _read(self, path: Path) -> np.ndarray | Jpeg:
+        """A halved JPEG's pixels differ about as much as half precision rounds them. fp32 stays exact."""
+        jpeg = None if self.runtime.precision == "fp32" else read_jpeg(path)
+        return jpeg if jpeg and self.runtime.framing.needs_only_half(jpeg.size) else read_image(path)
 
     def _fit(self, picture: Picture) -> Fitted:
         return fit_picture(self.runtime, picture)
@@ -189,7 +197,7 @@ def _decoded_bytes(image: Image) -> int:
 
 
 def _batch_bytes(batch: Sequence[Fitted]) -> int:
-    return sum(fitted.picture.image.nbytes for fitted in batch)
+    return sum(fitted.picture.decoded_bytes for fitted in batch)
 
 
 def _until_error(items: Iterable[Item]) -> Iterator[Item | Unsearched]:

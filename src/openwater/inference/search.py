@@ -9,11 +9,13 @@ from torch import Tensor
 
 from openwater.boxes import Detections, area
 from openwater.data.classes import ClassMap
+from openwater.data.images import Jpeg
 from openwater.data.index import NO_CLASS
 from openwater.data.views import View, batch_views
 from openwater.errors import OpenwaterError
 from openwater.evaluation.metrics import MIN_SCORE, detections_to_keep
 from openwater.inference.batched import detect_views
+from openwater.inference.candidates import download_candidates
 from openwater.inference.class_mapping import pool_scores, relabel
 from openwater.inference.merging import merge_views
 from openwater.inference.prediction import Prediction
@@ -42,7 +44,10 @@ class Fitted(NamedTuple):
 
 
 def fit_picture(runtime: Runtime, picture: Picture) -> Fitted:
-    return Fitted(picture, runtime.framing.views_of(picture.image))
+    framing, pixels = runtime.framing, picture.pixels
+    if isinstance(pixels, Jpeg):
+        return Fitted(picture, framing.views_of(pixels.decode(halved=True), pixels.size))
+    return Fitted(picture, framing.views_of(picture.image))
 
 
 @torch.inference_mode()
@@ -81,7 +86,7 @@ def _detect(
 ) -> list[Detections]:
     """Each input's best detections above `floor`, as many as validation takes, and all above `needed`."""
     boxes, scores = runtime(images)
-    scores = pool_scores(scores, mapped)
+    boxes, scores = download_candidates(runtime.head, boxes, pool_scores(scores, mapped), float(floor.min()))
     scores = scores * (scores >= floor.to(scores.device))
     usual = detections_to_keep(runtime.card.detection_cap)
     selected = runtime.head.select(boxes, scores, 0, usual)

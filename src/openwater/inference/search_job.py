@@ -189,7 +189,7 @@ class SearchJob:
         start = self.progress.source, self.progress.position
         pages = split_pages(images, self._report)
         unsearched = (page for page in pages if (self.indices[page.name], page.page or 0) >= start)
-        predictions = self.predictor.over_images(unsearched, self._report)
+        predictions = self.predictor.over_images(unsearched, self._report, self.draw)
         if self.draw:
             predictions = with_pictures(predictions, self.folder / ANNOTATED)
         for prediction in with_progress_bar(predictions, len(images), "Images"):

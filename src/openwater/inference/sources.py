@@ -1,16 +1,18 @@
 """Where pictures come from: image files, folders, videos, cameras and streams."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from openwater.data.images import IMAGE_SUFFIXES, page_count
+from openwater.data.images import IMAGE_SUFFIXES, Jpeg, page_count
 from openwater.errors import OpenwaterError, without_credentials
 
 
@@ -48,12 +50,21 @@ SIGNATURES = {
 
 @dataclass(frozen=True)
 class Picture:
-    image: np.ndarray  # (H, W, 3) RGB bytes
+    pixels: np.ndarray | Jpeg
     source: str = ""  # a file's name within its folder, or a stream's address without credentials
     frame: int | None = None  # from 0, in a video; lost and dropped frames leave gaps
     seconds: float | None = None  # into a recording
     time: datetime | None = None  # when a live frame arrived
     page: int | None = None  # from 1, in a file of several pictures
+
+    @cached_property
+    def image(self) -> np.ndarray:
+        """(H, W, 3) RGB bytes. A JPEG that was searched at half size is only now decoded in full."""
+        return self.pixels.decode() if isinstance(self.pixels, Jpeg) else self.pixels
+
+    @property
+    def decoded_bytes(self) -> int:
+        return 3 * math.prod(self.pixels.size) if isinstance(self.pixels, Jpeg) else self.pixels.nbytes
 
 
 @dataclass(frozen=True, repr=False)

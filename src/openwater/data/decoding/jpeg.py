@@ -33,12 +33,20 @@ class Segment(NamedTuple):
     end: int  # in the file
 
 
-def decode_jpeg(data: bytes, *, grey: bool = False, reduced: bool = False) -> np.ndarray:
-    """(H, W, 3) RGB or (H, W, 1) grey. `reduced` gives an eighth of each side, and finds the same damage."""
+def decode_jpeg(
+    data: bytes, *, grey: bool = False, reduced: bool = False, halved: bool = False
+) -> np.ndarray:
+    """(H, W, 3) RGB or (H, W, 1) grey. Smaller forms show the same damage.
+
+    `reduced` gives an eighth of each side. `halved` gives half, but for the rare kinds that OpenCV decodes.
+    """
     if _has_zeroed_sector(data):
         raise Damaged(CORRUPT)
     options: dict[str, Any] = {"colorspace": "GRAY" if grey else "RGB"} | (SMALLEST if reduced else {})
     if _is_usual(data):
+        if halved:
+            height, width = simplejpeg.decode_jpeg_header(data)[:2]
+            options |= {"min_height": height // 2, "min_width": width // 2}
         with suppress(ValueError):
             return simplejpeg.decode_jpeg(data, **options)
     data = _without_quirks(data)
