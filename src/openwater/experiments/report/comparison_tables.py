@@ -9,7 +9,7 @@ from openwater.experiments.report.comparisons import Comparison, Entry
 from openwater.experiments.report.measures import ACCURACY, COST, Measure, of_class
 from openwater.experiments.report.significance import CONFIDENCE, Difference, Spread
 from openwater.experiments.report.table_formats import NOTHING, TICK, Cell, Column, Sheet
-from openwater.experiments.report.training_columns import TRAINING_COLUMNS
+from openwater.experiments.report.training_columns import TRAINING_COLUMNS, describe_pretraining
 
 ROW = Column("Row", kind="text")
 WITH_SPREAD = ("", "sd")
@@ -121,6 +121,11 @@ def _run_notes(comparison: Comparison) -> list[str]:
         notes.append("GFLOPs and speeds are for a square of each row's own input size.")
     if len(caps := labels_by("metrics", "detection_cap")) > 1:
         notes.append(f"The detections scored per image differ: {listed(caps)}.")
+    pretrained: dict[str, list[str]] = {}
+    for entry in comparison.scored:
+        if entry.settings and entry.settings.weights:
+            pretrained.setdefault(describe_pretraining(entry.settings), []).append(entry.label)
+    notes += [f"Pretrained, from {source}: {', '.join(labels)}." for source, labels in pretrained.items()]
     for entry in comparison.entries:
         if entry.row.not_built:
             notes.append(f"{entry.label} is not built. {entry.row.not_built}")

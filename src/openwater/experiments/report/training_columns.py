@@ -34,7 +34,7 @@ def _input(settings: StoredSettings) -> str:
     return f"{settings.image_size} px"
 
 
-def _pretraining(settings: StoredSettings) -> str:
+def describe_pretraining(settings: StoredSettings) -> str:
     if settings.weights:
         return "/".join(str(settings.weights).split("/")[-2:])
     if settings.has_pretrained_backbone:
@@ -46,5 +46,5 @@ TRAINING_COLUMNS: dict[str, Callable[[StoredSettings], str]] = {  # by heading
     "Optimiser": _optimiser,
     "Schedule": _schedule,
     "Input": _input,
-    "Pretraining": _pretraining,
+    "Pretraining": describe_pretraining,
 }

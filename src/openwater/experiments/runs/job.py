@@ -31,6 +31,7 @@ from openwater.experiments.runs.identity import (
 )
 from openwater.files import slug
 from openwater.hardware import choose_device, choose_precision, place_training, training_devices
+from openwater.inference.ultralytics_weights import is_ultralytics_file
 from openwater.inference.weights import ModelCard, check_trusted_targets, read_card, weights_file
 from openwater.training.fit import check_work_for_each_device
 
@@ -112,6 +113,11 @@ class Job:
     def has_parts_in_main(self) -> bool:
         """Defined in a notebook's cell or in the running script, and not in a module."""
         return own_code.MAIN in {*self.users_sources, *named_modules(self.settings.as_config())}
+
+    @property
+    def trusted_modules(self) -> set[str]:
+        """Those that the starting weights may name. The job's own parts run anyway."""
+        return {*self.settings.trust, *named_modules(self.settings.architecture)}
 
     def cropper(self, split: Split) -> Cropper | None:
         size = self.settings.working_size
@@ -201,6 +207,8 @@ def _stored_resolution(card: ModelCard, config: JobConfig) -> dict[str, Any]:
     """Fine-tuning looks at frames as the weights did, unless a size or a view is given."""
     if config.gives_any_of("image_size", "working_size", "views") or config.settings.working_size:
         return {}
+    if config.settings.weights and is_ultralytics_file(config.settings.weights):  # trained on whole frames
+        return {"image_size": card.image_size}
     is_larger = card.image_size > config.settings.image_size
     views = asdict(card.views) | {"scales": list(card.views.scales)}
     return {"working_size": card.image_size if is_larger else None, "views": views}

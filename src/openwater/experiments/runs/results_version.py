@@ -11,8 +11,13 @@ from typing import NamedTuple
 import tifffile
 
 from openwater.building import build
+from openwater.data.classes import match_classes
 from openwater.data.index import Frame
 from openwater.experiments.runs.job import Job
+from openwater.inference.weights import read_weights, without_downloads
+from openwater.models.build import build_detector
+from openwater.training.counterparts import Counterpart
+from openwater.training.finetune import counterparts_in
 
 PNG_BIT_DEPTH = 24  # the offset of that byte
 
@@ -50,6 +55,24 @@ def _trains_on_a_scrap(job: Job) -> bool:
     )
 
 
+def _started_otherwise(job: Job) -> bool:
+    """Every tensor of the same name and shape was loaded, and each class of exactly the same name."""
+    if not job.settings.weights:
+        return False
+    (stored, card), classes = read_weights(job.settings.weights), job.dataset.classes
+    matched = match_classes(card.classes, job.dataset.split("train"))
+    for row, name in enumerate(classes):
+        if matched.members(row) != [number for number, old in enumerate(card.classes) if old == name]:
+            return True
+    detector = build_detector(without_downloads(job.card.architecture), len(card.classes))
+    then = {
+        name: Counterpart(name)
+        for name, tensor in detector.state_dict().items()
+        if name in stored and stored[name].shape == tensor.shape
+    }
+    return then != counterparts_in(stored, card, detector, job.trusted_modules)
+
+
 CHANGES = {  # by the version that brought each
     2: Change(
         "pictures with more than 8 bits or a fourth band keep their contrast",
@@ -57,6 +80,9 @@ CHANGES = {  # by the version that brought each
     ),
     3: Change("very large validation frames are searched in pieces", _validates_in_pieces),
     4: Change("the few images left over in an epoch join the update before them", _trains_on_a_scrap),
+    5: Change(
+        "fine-tuning loads only true counterparts, and keeps classes whatever their case", _started_otherwise
+    ),
 }
 RESULTS_VERSION = max(CHANGES)
 

@@ -75,8 +75,10 @@ def initial_detector(job: Job) -> tuple[Detector, str | None]:
     """The model before its first step, and what was loaded into it."""
     torch.manual_seed(job.settings.seed)
     detector = build_detector(job.card.architecture, job.dataset.classes)
-    weights = job.settings.weights
-    return detector, start_from(weights, detector, job.dataset.classes) if weights else None
+    if not (weights := job.settings.weights):
+        return detector, None
+    train = job.dataset.split("train")
+    return detector, start_from(weights, detector, train, job.settings.classes, job.trusted_modules)
 
 
 def _train(job: Job, folder: RunFolder, fallback: Verdict | None = None) -> None:
