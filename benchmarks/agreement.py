@@ -35,9 +35,8 @@ def measure(weights: Path, data: Path, work: Path) -> tuple[dict[str, Any], dict
     for frame in datasets.folder(data).split("val").frames:
         (images / frame.name).parent.mkdir(parents=True, exist_ok=True)
         (images / frame.name).symlink_to(frame.path.resolve())
-    predicted = run(
-        work / "predict", "predict", model, f"source={images}", f"threshold={MIN_SCORE}", "draw=false"
-    )
+    as_evaluated = f"threshold={MIN_SCORE}", "precision=fp32", "draw=false"
+    predicted = run(work / "predict", "predict", model, f"source={images}", *as_evaluated)
     onnx = run(work / "onnx", "export", model)
     int8 = run(work / "int8", "export", model, "format=openvino", "precision=int8", root)
     ways = {

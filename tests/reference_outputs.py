@@ -80,7 +80,8 @@ def detections(**options):
     """Letterboxing, views, suppression and merging, with a toy detector of coloured boxes."""
     with tempfile.TemporaryDirectory() as folder:
         weights = spots.write_weights(Path(folder) / "model.safetensors")
-        predictor = openwater.load(weights, trust=[spots.__name__], threshold=0.1, device="cpu", **options)
+        options |= {"threshold": 0.1, "device": "cpu", "precision": "fp32"}
+        predictor = openwater.load(weights, trust=[spots.__name__], **options)
     found = predictor(spots.scene((701, 399), swimmer=(41, 63, 58, 77), boat=(230, 101, 431, 207)))
     return [*found.scores, *found.boxes.flatten()]
 

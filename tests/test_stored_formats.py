@@ -43,7 +43,7 @@ def test_weights_give_the_detections_that_were_stored(finished):
     stored = [
         row for row in json.loads((finished / "predictions.json").read_bytes()) if row["image_id"] == frame.id
     ]
-    found = openwater.load(finished, threshold=0.001, device="cpu")(frame.path).records()
+    found = openwater.load(finished, threshold=0.001, device="cpu", precision="fp32")(frame.path).records()
     distances = np.abs(
         np.array([row["bbox"] for row in found])[:, None] - [row["bbox"] for row in stored[:5]]
     )

@@ -76,7 +76,7 @@ def test_thresholds_for_a_recall_can_be_stored_and_changed_later(data, weights, 
     assert (point["recall"], point["false_alarms_per_frame"]) == (0.5, 0)
     images = sorted((data / "images" / "val").iterdir())
     for recall, expected in {None: 6, 0.75: 9, 1: 12}.items():
-        predictor = openwater.load("out", trust=[spots.__name__], recall=recall)
+        predictor = openwater.load("out", trust=[spots.__name__], recall=recall, precision="fp32")
         assert sum(found.names.count("swimmer") for found in predictor(images)) == expected
     assert evaluate(data, weights="out", output="again") == 0
     assert result(tmp_path / "again")["stored_thresholds"]["swimmer"] == point

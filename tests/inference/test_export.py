@@ -281,7 +281,7 @@ def test_every_part_exports_for_any_batch_and_size(choices, tmp_path):
 def test_fp16_keeps_boxes_in_fp32_and_the_example_suppresses_as_we_do(tmp_path):
     lively_weights(weights := tmp_path / "w.safetensors", "experiment=mfef_full", "model.levels=[4]")
     image = spots.write_image(tmp_path / "a.png", spots.scene())
-    threshold = float(openwater.load(weights, threshold=0)(image).scores[30])
+    threshold = float(openwater.load(weights, threshold=0, precision="fp32")(image).scores[30])
     assert (
         export(weights=weights, output=tmp_path, precision="fp16", frame_size="16x9", threshold=threshold)
         == 0

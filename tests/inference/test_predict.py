@@ -53,10 +53,8 @@ def test_a_folder_keeps_like_names_apart_and_outlasts_a_damaged_file(weights, tm
 
 def test_evaluate_scores_what_predict_wrote_as_it_scores_the_weights(weights, data, tmp_path):
     source = data / "images" / "val"
-    assert (
-        command("predict", weights=weights, source=source, threshold=0.001, draw="false", output=tmp_path)
-        == 0
-    )
+    options = {"threshold": 0.001, "draw": "false", "precision": "fp32"}
+    assert command("predict", weights=weights, source=source, output=tmp_path, **options) == 0
     assert not (tmp_path / "annotated").exists()
     for key, path in {"predictions": tmp_path / "predictions.json", "weights": weights}.items():
         assert command("evaluate", data__root=data, output=tmp_path / key, speed="false", **{key: path}) == 0
