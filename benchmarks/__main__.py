@@ -7,13 +7,17 @@ from pathlib import Path
 from benchmarks.bench import Bench
 from benchmarks.commands import commands
 from benchmarks.prediction import predict
+from benchmarks.same_boxes import boxes
 from benchmarks.scaling import index, workers
 from benchmarks.timing import REPEATS
 from benchmarks.training import ceiling, highres, loader, memory, parts, run, train, validation
 from openwater.hardware import choose_device, choose_precision, device_name
 
-# `train` is first, to find the cache empty. `run` leaves weights for the three that follow it.
-ORDER = train, ceiling, highres, loader, run, validation, predict, commands, memory, parts, index, workers
+# `train` is first, to find the cache empty. `run` leaves weights for the four that follow it.
+ORDER = (
+    *(train, ceiling, highres, loader, run, validation, predict, boxes, commands),
+    *(memory, parts, index, workers),
+)
 ROWS = {rows.__name__: rows for rows in ORDER}
 
 

@@ -205,6 +205,14 @@ def layers(weights: str, output: str) -> list[str]:
     return list(card.classes)
 
 
+def boxes(weights: str, sources: list[str]) -> list[list[list[float]]]:
+    found = map(openwater.load(weights, device="cpu"), sources)
+    return [
+        [[*box, label] for box, label in zip(one.boxes.tolist(), one.labels.tolist(), strict=True)]
+        for one in found
+    ]
+
+
 def export(weights: str, runtime: str) -> str:
     _command("export", f"weights={weights}", f"format={runtime}", "frame_size=1920x1080", f"output={runtime}")
     return runtime
@@ -231,5 +239,5 @@ if __name__ == "__main__":
     openwater.keep_freed_memory()  # as the command line does
     serve(
         *(run, train, validation, peak_memory, index, ceiling, parts, loader),
-        *(layers, export, predict, latency, command, stream),
+        *(layers, boxes, export, predict, latency, command, stream),
     )

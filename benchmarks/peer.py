@@ -107,11 +107,42 @@ def adopt(layers: str, classes: list[str], weights: str) -> None:
     network(torch.zeros(1, 3, 64, 64))
     for hook in hooks:
         hook.remove()
-    # Its later releases dropped this activation, which the papers' network has.
+    # Some of its releases drop this activation, which the papers' network has.
     next(layer for layer in network.modules() if type(layer).__name__ == "SPPF").cv1.act = torch.nn.SiLU()
     model.model = network
     model.ckpt = {}
     model.save(weights)
+
+
+@torch.no_grad()
+def randomise(name: str, sources: list[str], weights: str) -> None:
+    """Saves a model of one class that finds some dozens of things in these pictures."""
+    torch.manual_seed(0)
+    model = YOLO(f"{name}.yaml")
+    network = type(model.model)(f"{name}.yaml", nc=1, verbose=False).train()
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.weight.uniform_(0.2, 0.5)  # larger gains would make the network chaotic
+            layer.bias.uniform_(-0.3, 0.3)
+            layer.momentum = 1.0
+    pictures = [cv2.resize(cv2.imread(source), FRAME[::-1])[..., ::-1].copy() for source in sources]
+    images = torch.stack([torch.from_numpy(one) for one in pictures]).permute(0, 3, 1, 2) / 255
+    network(images)  # the statistics become those of the pictures
+    last = [branch[-1] for branch in network.model[-1].cv3]
+    for layer in last:
+        layer.bias.zero_()
+    scores = network.eval()(images)[0][:, 4].flatten()
+    for layer in last:
+        layer.bias += torch.tensor(MIN_SCORE).logit() - scores.topk(50).values[-1].logit()
+    model.model, model.ckpt = network, {}
+    model.save(weights)
+
+
+def boxes(weights: str, sources: list[str]) -> list[list[list[float]]]:
+    """With its defaults, but for its limit of 300 boxes."""
+    model = YOLO(weights)
+    results = (model.predict(source, device="cpu", max_det=10_000, verbose=False)[0] for source in sources)
+    return [result.boxes.data[:, [0, 1, 2, 3, 5]].tolist() for result in results]
 
 
 def export(weights: str, runtime: str) -> str:
@@ -137,4 +168,4 @@ def latency(model: str, source: str, device: str) -> list[float]:
 
 
 if __name__ == "__main__":
-    serve(train, run, validation, loader, adopt, export, predict, latency)
+    serve(train, run, validation, loader, adopt, randomise, boxes, export, predict, latency)
