@@ -18,7 +18,7 @@ TRAINING_GROUPS = ("data", "recipe", "augmentation", "logger", "callbacks")
 class WeightsSettings:
     """A stored model, and how it looks at a frame."""
 
-    weights: Path | None  # a .safetensors, .onnx or .xml file, or the folder of a run or an export
+    weights: Path | None  # a .safetensors, .pt, .onnx or .xml file, or the folder of a run or an export
     trust: list[str] | str  # the user's own modules that those weights may name
     image_size: int | None  # the long side to which frames are resized; None is the model's own
     views: Section  # tiling and test-time augmentation; a None in it keeps the model's own
