@@ -86,3 +86,16 @@ def test_namesakes_keep_their_own_labels(tmp_path, pattern):
 def test_a_folders_split_outweighs_a_word_in_a_files_name(tmp_path):
     write(tmp_path / "val" / "training_vessel.json", json.dumps(coco_labels(SCENE["val"])))
     assert list(read_folder(tmp_path).splits) == ["val"]
+
+
+@pytest.mark.parametrize("pattern", ["TrainingData/Sea-{}", "{}/flight_test", "train_test_split/{}"])
+def test_a_folder_above_or_below_does_not_merge_the_splits(tmp_path, pattern):
+    for split, images in SCENE.items():
+        labelled(tmp_path / pattern.format(split), images)
+    assert scene_of(read_folder(tmp_path)) == SCENE
+
+
+def test_coco_files_in_one_folder_keep_their_splits_whatever_its_name(tmp_path):
+    for split, images in SCENE.items():
+        write(tmp_path / "boat_training" / f"instances_{split}_v2.json", json.dumps(coco_labels(images)))
+    assert scene_of(read_folder(tmp_path)) == SCENE

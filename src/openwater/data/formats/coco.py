@@ -75,13 +75,16 @@ def is_coco(file: Path) -> bool:
 def read(tree: Tree, files: list[Path]) -> list[Part]:
     finder = ImageFinder(tree, tree.images, borrow=True)
     paired = paired_splits(file.stem for file in files)
-    return [_read_file(file, _split_of(file, tree) or paired.get(file.stem), finder) for file in files]
+    return [_read_file(file, _split_of(file, files, tree) or paired.get(file.stem), finder) for file in files]
 
 
-def _split_of(file: Path, tree: Tree) -> str | None:
-    """A folder's split outweighs a mere mention in the file's name, as in `val/training_vessel.json`."""
+def _split_of(file: Path, files: list[Path], tree: Tree) -> str | None:
+    """For a folder's only file, as in `val/training_vessel.json`, a mere mention yields to the folder."""
     in_name, in_folder = mentioned_split(file.stem), tree.place(file).split
-    return in_name if named_split(file.stem) else in_folder or in_name
+    if not (in_name and in_folder):
+        return in_name or in_folder
+    is_alone = all(other == file or other.parent != file.parent for other in files)
+    return in_folder if is_alone and not named_split(file.stem) else in_name
 
 
 def _read_file(file: Path, split: str | None, finder: ImageFinder) -> Part:

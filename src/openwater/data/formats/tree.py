@@ -147,10 +147,12 @@ class Tree:
         return folder[shared_depth(folder, self.root.parts) :]
 
     def _split_of(self, names: tuple[str, ...]) -> str | None:
-        # `val` says more than `VisDrone-val`, and that more than a name that only its neighbour explains.
-        named = [
-            (bool(own), bool(own) and len(telling_words(name)) == 1, depth, split)
-            for depth, name in enumerate(names)
-            if (split := (own := named_split(name)) or self._paired.get(name))
-        ]
-        return max(named)[-1] if named else None
+        """The deepest of the surest: `train/flight_test` is train, unless there is a `flight_val` too."""
+        named = []
+        for depth, name in enumerate(names):
+            if split := named_split(name):
+                is_sure = len(telling_words(name)) == 1 or name in self._paired
+                named.append((2 if is_sure else 1, depth, split))
+            elif name in self._paired:
+                named.append((0, depth, self._paired[name]))
+        return max(named)[2] if named else None
