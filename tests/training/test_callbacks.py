@@ -169,6 +169,15 @@ def test_kept_checkpoints_have_their_weights_and_change_nothing(own, tmp_path):
     torch.testing.assert_close(weights, load_file(folder / "last.safetensors"), rtol=0, atol=0)
 
 
+def test_lightnings_monitors_summary_and_bar_work_and_change_no_id(tmp_path):
+    names = ["LearningRateMonitor", "DeviceStatsMonitor", "RichModelSummary", "RichProgressBar"]
+    arguments = [f"+callbacks.{name}={{_target_:{STOCK}.{name}}}" for name in names]
+    folder = trained(tmp_path, "logger=csv", "trainer.log_every_n_steps=1", *arguments)
+    assert folder.name.endswith(job("trainer.log_every_n_steps=1").id)
+    columns = (folder / "csv/metrics.csv").read_text().partition("\n")[0]
+    assert all(name in columns for name in ("lr-SGD", "cpu_percent", "val/AP"))
+
+
 def test_no_callback_replaces_or_deletes_the_runs_own_checkpoint(own, tmp_path):
     folder = tmp_path / f"yolo11n-seed0-{job('epochs=2').id}"
     keys = f"dirpath:'{folder}',filename:last,save_weights_only:true,enable_version_counter:false"

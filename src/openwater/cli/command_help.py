@@ -22,7 +22,7 @@ Train a model, or a sweep of them. Finished runs are skipped and interrupted one
   openwater train weights=runs/RUN recipe=finetune data.root=PATH
 
 Main keys: experiment, sweep, model, backbone, pooling, neck, head, augmentation, recipe, data,
-data.root, data.limit, epochs, batch_size, image_size, seed, logger, jobs, output, trainer.*
+data.root, data.limit, epochs, batch_size, image_size, seed, logger, callbacks, jobs, output, trainer.*
 """,
         runs_a_model=True,
     ),

@@ -111,10 +111,10 @@ class MetricsRelay(Logger, Callback):
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
         path = self.folder / DELIVERED
-        known = json.loads(path.read_bytes()) if self.loggers and path.exists() else {}
+        self.delivered = json.loads(path.read_bytes()) if path.exists() else {}
         for name, logger in self.loggers.items():
             starts_anew = isinstance(logger, CSVLogger)  # it empties its file on opening it
-            self.delivered[name] = 0 if starts_anew else min(known.get(name, 0), len(self.saved))
+            self.delivered[name] = 0 if starts_anew else min(self.delivered.get(name, 0), len(self.saved))
             if not self.delivered[name]:
                 logger.log_hyperparams(self.config or {})
         # Callbacks find the latest value of each name, as they would in an unbroken run.

@@ -50,6 +50,8 @@ def _training_departures(run: Run, protocol: TrainingProtocol) -> list[str]:
         found.append("its backbone was not pretrained")
     if settings.trainer.get("limit_train_batches"):
         found.append("its epochs were cut short")
+    if run.get("training", "stopped_early"):
+        found.append("it stopped early")
     if protocol.augmentation is None:
         found.append("its experiment is none of openwater's, so its augmentation cannot be checked")
     elif any(  # a key that is newer than the protocol is off in it
