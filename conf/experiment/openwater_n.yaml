@@ -10,3 +10,5 @@ crops:
 
 views:
   scales: [1, 0.6]
+
+predict_with_second_look: true

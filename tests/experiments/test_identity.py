@@ -143,7 +143,14 @@ OTHER_VALUES = {
         "callbacks": "early_stopping",
     },
     **{"image_size": 128, "working_size": 320, "epochs": 2, "batch_size": 4, "seed": 1, "trust": "[mine]"},
-    **{"output": "elsewhere", "dry_run": "true", "changed_code": "reuse", "device": "cpu", "jobs": 2},
+    **{
+        "output": "elsewhere",
+        "dry_run": "true",
+        "changed_code": "reuse",
+        "predict_with_second_look": "true",
+        "device": "cpu",
+        "jobs": 2,
+    },
     **{"workers": 1, "cache_budget_gb": 1, "cuda_graph": "false", "compile": "true", "batches_at_once": 2},
     **{"trainer.accelerator": "auto device=cpu", "trainer.devices": 2, "trainer.precision": "bf16"},
     **{

@@ -47,7 +47,9 @@ def _search(settings: PredictSettings, folder: Path) -> Path:
         raise OpenwaterError(
             f"{folder} is inside the source, where nothing is written. Choose another output=."
         )
-    runtime = open_model(settings.given_weights, recall=settings.recall, **settings.model_options())
+    runtime = open_model(
+        settings.given_weights, recall=settings.recall, to_predict=True, **settings.model_options()
+    )
     # What `auto` means depends on the machine, so the job compares the precision that is really used.
     options = {key: value for key, value in asdict(settings).items() if key not in ("output", "precision")}
     request = digest_request(without_idle_class_keys(options), model_file(settings.given_weights), sources)

@@ -107,6 +107,7 @@ class TrainSettings:
     working_size: int | None = setting(decides_id=True, least=SMALLEST_IMAGE)  # of frames to crop from
     crops: Section = setting(decides_id=True)  # used only with a working size
     views: Section = setting(decides_id=True)  # tiles and test-time augmentation
+    predict_with_second_look: bool = setting(decides_id=False)  # the run's own scores keep its views
 
     recipe: Section = setting(decides_id=True)
     epochs: int = setting(decides_id=True, through="the recipe", least=1)

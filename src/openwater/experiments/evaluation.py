@@ -32,6 +32,7 @@ from openwater.inference.loading import open_model, set_nms_iou
 from openwater.inference.runtime_profile import model_profile
 from openwater.inference.runtimes import Runtime, TorchRuntime, model_file
 from openwater.inference.scoring import check_classes, detect
+from openwater.inference.second_look_tuning import tune_second_look
 from openwater.inference.weights import BEST_WEIGHTS, save_weights
 from openwater.outputs import (
     LABELS,
@@ -86,6 +87,8 @@ def write_evaluation(settings: EvaluateSettings, given_keys: Collection[str] = (
     with staged_output(folder) as stage:
         if runtime:
             log.info(f"{name}: {len(split.frames):,} {split.name} images on {runtime.description}")
+            if settings.store:
+                result |= _tune_second_look(settings, runtime, split, dataset.detection_cap)
             detections = detect(runtime, split, dataset.detection_cap, _matched(settings, runtime, split))
             timed = settings.speed and has_device_to_itself(runtime.device)
             result["profile"] = model_profile(runtime, timed)
@@ -101,6 +104,19 @@ def write_evaluation(settings: EvaluateSettings, given_keys: Collection[str] = (
             result |= _submission(stage, dataset, split, detections)
         write_result(stage, result)
     return folder
+
+
+def _tune_second_look(settings: EvaluateSettings, runtime: Runtime, split: Split, cap: int) -> dict[str, Any]:
+    """For a model that looks twice, when it is scored or only when it predicts."""
+    card = runtime.card
+    if not (card.views.second_look or card.second_look) or settings.views.get("first_pass") is not None:
+        return {}
+    tuning = tune_second_look(runtime, split, cap, settings.recall, _matched(settings, runtime, split))
+    if card.views.second_look:
+        runtime.card = replace(card, views=tuning.card.views, recall_thresholds=None)
+    else:
+        runtime.card = replace(card, second_look=tuning.tuned)
+    return {"second_look": tuning.figures}
 
 
 def _changes(settings: EvaluateSettings) -> dict[str, Any]:

@@ -28,13 +28,13 @@ Decode = Callable[[Tensor], tuple[Tensor, Tensor]]  # as `Network`
 
 @torch.inference_mode()
 def detect_views(
-    detect: Detect, batches: Iterable[Inputs], views: Views | None = None, fixed: Size | None = None
+    detect: Detect, batches: Iterable[Inputs], views: Views, fixed: Size | None
 ) -> Iterator[tuple[int, Seen]]:
     """Each view's frame and detections. Validation, `evaluate` and `predict` all come through here.
 
     `fixed` is the only size of input that an export may take.
     """
-    if views and views.second_look:
+    if views.second_look:
         detect = partial(look_twice, detect, first_pass=views.first_pass, fixed=fixed)
     for images, frames, placements in batches:
         size = images.shape[2], images.shape[1]

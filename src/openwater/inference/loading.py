@@ -74,11 +74,16 @@ def adjust(runtime: Runtime, image_size: int | None, views: Mapping[str, Any] | 
     new = replace(card, image_size=image_size or card.image_size, views=card.views.changed(views or {}))
     if runtime.input_size and new.views.tile != card.views.tile:
         raise OpenwaterError("This export has a fixed shape, so its views.tile cannot change.")
+    if runtime.input_size and (new.views.second_look, new.views.first_pass) != (
+        card.views.second_look,
+        card.views.first_pass,
+    ):
+        raise OpenwaterError("This export has a fixed shape, so its second look cannot change.")
     if runtime.input_size and not new.views.tile and new.image_size != card.image_size:
         raise OpenwaterError("This export has a fixed shape, so its image_size cannot change.")
     if (new.image_size, new.views.differences()) != (card.image_size, card.views.differences()):
         new.views.check_long_side("image_size", new.image_size)
-        new = replace(new, recall_thresholds=None)  # scores shift, so they would promise what is not so
+        new = replace(new, recall_thresholds=None, second_look=None)  # they would promise what is not so
     runtime.card, runtime.size_is_given = new, image_size is not None
 
 
@@ -115,14 +120,31 @@ def open_model(
     device: str = "auto",
     precision: Precision = None,
     cuda_graph: CudaGraph = False,
+    to_predict: bool = False,
 ) -> Runtime:
-    """A stored model at the caller's size and views. With `recall`, its stored scores must still hold."""
+    """A stored model at the caller's size and views. With `recall`, its stored scores must still hold.
+
+    `to_predict`, it takes the second look that was tuned for it. To be scored, it repeats its run's figures.
+    """
     runtime = open_runtime(path, trust, device, precision, cuda_graph)
-    stored = runtime.card
+    runtime.card = stored = _with_tuned_second_look(
+        runtime.card, image_size, views if isinstance(views, Mapping) else {}, to_predict
+    )
     adjust(runtime, image_size, views)
     if recall is not None:
         _check_recall_holds(runtime, stored, path)
     return runtime
+
+
+def _with_tuned_second_look(
+    card: ModelCard, image_size: int | None, views: Mapping[str, Any], by_default: bool
+) -> ModelCard:
+    """It holds only for the size and the views that it was tuned with."""
+    asked = {key: value for key, value in views.items() if value is not None}
+    is_wanted = asked == {"second_look": True} or (by_default and not asked)
+    if card.second_look and is_wanted and image_size in (None, card.image_size):
+        return card.looking_twice(card.second_look)
+    return replace(card, second_look=None) if by_default or "second_look" in asked else card
 
 
 def load(
@@ -154,5 +176,6 @@ def load(
         device=device,
         precision=precision,
         cuda_graph=cuda_graph,
+        to_predict=True,
     )
     return make_predictor(runtime, classes, threshold, recall, batch_size)

@@ -54,6 +54,6 @@ def detect(runtime: Runtime, split: Split, cap: int, matched: ClassMap | None = 
 
     # In the very batches that training validates in, so that a run's figures repeat exactly.
     samples = DecodedSamples(split, runtime.card.image_size)
-    found = detect_batches(network, runtime.head, split, samples, runtime.framing, cap)
+    found = detect_batches(network, runtime.head, split, samples, runtime.framing, cap, runtime.input_size)
     by_frame = dict(with_progress_bar(found, len(split.frames), "Detecting"))
     return [relabel(by_frame[index], mapped) for index in range(len(split.frames))]

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -20,6 +21,7 @@ from openwater.inference.class_mapping import pool_scores, relabel
 from openwater.inference.merging import merge_views
 from openwater.inference.prediction import Prediction
 from openwater.inference.runtimes import Runtime
+from openwater.inference.second_look import FAINTEST_CANDIDATE
 from openwater.inference.sources import Picture
 
 MOST_DETECTIONS = 100_000  # in one picture
@@ -66,10 +68,13 @@ def search(
     if card.views.are_merged:
         floor = least.clamp(max=MIN_SCORE)
         needed = floor.maximum(FAINT * least)
+    if card.views.second_look:
+        needed = needed.clamp(max=FAINTEST_CANDIDATE)
 
     inputs = batch_views(dict(enumerate(fitted.views for fitted in batch)), batch_size)
     seen, passing = defaultdict(list), Counter[int]()
-    for number, view in detect_views(lambda images: _detect(runtime, mapped, images, floor, needed), inputs):
+    detect = partial(_detect, runtime, mapped, floor=floor, needed=needed)
+    for number, view in detect_views(detect, inputs, card.views, runtime.input_size):
         seen[number].append(view)
         passing[number] += int((view.found.scores >= least[view.found.labels]).sum())
         is_hopeless = passing[number] > MOST_DETECTIONS * SIGHTINGS * len(card.views.passes())

@@ -3,6 +3,7 @@
 import logging
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,7 +25,9 @@ from openwater.files import write_file
 from openwater.hardware import device_name, occupying, usable_cores
 from openwater.inference.batched import detect_split
 from openwater.inference.calibration import with_thresholds
-from openwater.inference.weights import BEST_WEIGHTS, save_weights
+from openwater.inference.runtimes import TorchRuntime
+from openwater.inference.second_look_tuning import tune_second_look
+from openwater.inference.weights import BEST_WEIGHTS, ModelCard, save_weights
 from openwater.models.build import build_detector
 from openwater.models.detector import Detector
 from openwater.outputs import write_result
@@ -194,15 +197,18 @@ def _conclude(job: Job, training: Training, device: torch.device) -> dict[str, A
     module, folder, split = training.module, training.folder, job.dataset.split("val")
     progress, model = module.progress, module.average.to(device)
 
-    def store(name: str, detections: list[Detections]) -> None:
-        save_weights(folder / name, model.state_dict(), with_thresholds(job.card, split, detections))
+    def detect_with(card: ModelCard) -> list[Detections]:
+        return detect_split(model, split, training.data.val.samples, card)
 
-    detections = detect_split(model, split, training.data.val.samples, job.card)
-    store(LAST_WEIGHTS, detections)
+    detections = detect_with(job.card)
+    save_weights(folder / LAST_WEIGHTS, model.state_dict(), with_thresholds(job.card, split, detections))
     if progress.best_epoch != len(progress.history):
         model.load_state_dict(progress.best_state)
-        detections = detect_split(model, split, training.data.val.samples, job.card)
-    store(BEST_WEIGHTS, detections)
+        detections = detect_with(job.card)
+    card, second_look = _with_second_look(job, model, device)
+    if card.views != job.card.views:
+        detections = detect_with(card)
+    save_weights(folder / BEST_WEIGHTS, model.state_dict(), with_thresholds(card, split, detections))
     return {
         "id": job.id,
         "settings_id": job.settings_id,
@@ -210,6 +216,7 @@ def _conclude(job: Job, training: Training, device: torch.device) -> dict[str, A
         "seed": job.settings.seed,
         "choices": job.config.choices,
         **record_scores(folder, job.dataset, split, write_predictions(folder, split, detections)),
+        **second_look,
         "best_epoch": progress.best_epoch,
         "last_metrics": progress.last_metrics,
         "training": {
@@ -222,3 +229,18 @@ def _conclude(job: Job, training: Training, device: torch.device) -> dict[str, A
             "epoch_seconds": [round(seconds, 3) for seconds in progress.seconds],
         },
     }
+
+
+def _with_second_look(job: Job, model: Detector, device: torch.device) -> tuple[ModelCard, dict[str, Any]]:
+    """The best weights' card, and the figures of its second look. Only `views` change how a run is scored."""
+    card = job.card
+    if card.views.second_look:
+        is_tuned = job.settings.views.get("first_pass") is None
+    else:
+        is_tuned = job.settings.predict_with_second_look
+    if not is_tuned:
+        return card, {}
+    tuning = tune_second_look(TorchRuntime(model, card, device), job.dataset.split("val"), card.detection_cap)
+    if card.views.second_look:
+        return replace(card, views=tuning.card.views), {"second_look": tuning.figures}
+    return replace(card, second_look=tuning.tuned), {"second_look": tuning.figures}
