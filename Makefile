@@ -47,5 +47,6 @@ $(PEER)/.installed: | $(INSTALLED)
 	$(PYTHON) -m venv $(PEER)
 	$(BIN)/python -c "import site; print(site.getsitepackages()[0])" \
 		> "$$($(PEER)/bin/python -c 'import site; print(site.getsitepackages()[0])')/borrowed.pth"
-	$(PEER)/bin/python -m pip install ultralytics-opencv-headless==8.4.190 onnxslim
+	$(PEER)/bin/python -m pip install ultralytics-opencv-headless==8.4.190 onnxslim shapely fire termcolor
+	$(PEER)/bin/python -m pip install --no-deps sahi==0.12.8  # it would bring a second OpenCV
 	touch $@

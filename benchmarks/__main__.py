@@ -9,13 +9,14 @@ from benchmarks.commands import commands
 from benchmarks.prediction import predict
 from benchmarks.same_boxes import boxes
 from benchmarks.scaling import index, workers
+from benchmarks.second_look import second_look
 from benchmarks.timing import REPEATS
 from benchmarks.training import ceiling, highres, loader, memory, parts, run, train, validation
 from openwater.hardware import choose_device, choose_precision, device_name
 
 # `train` is first, to find the cache empty. `run` leaves weights for the four that follow it.
 ORDER = (
-    *(train, ceiling, highres, loader, run, validation, predict, boxes, commands),
+    *(train, ceiling, highres, loader, run, validation, predict, second_look, boxes, commands),
     *(memory, parts, index, workers),
 )
 ROWS = {rows.__name__: rows for rows in ORDER}
