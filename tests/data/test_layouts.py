@@ -280,4 +280,6 @@ def test_each_config_has_its_functions_keys_and_defaults(name):
     if "background" in config:
         assert config["background"] == {"train": None, "val": None, "test": None}
         config["background"] = None
-    assert config == {key: value.default for key, value in inspect.signature(function).parameters.items()}
+    defaults = {key: value.default for key, value in inspect.signature(function).parameters.items()}
+    defaults.pop("divide", None)  # a function that `evaluate` passes, and no setting
+    assert config == defaults
