@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from label_files import SCENE, save, scene_of
+from label_files import SCENE, save, scene_of, write
 from support import job
 
 import openwater
@@ -120,6 +120,7 @@ def quoted(name):
     [
         ["classes={life raft:bouée,007:man's boat,car:null}"],
         [r"classes={ life\ raft: bouée, 007: man's boat, car: None, }"],
+        ["classes='{life raft:bouée,007:man's boat,car:null}'"],
         ["classes=life raft:bouée", "classes=007:man's boat", "classes=car:null"],  # as a shell expands it
     ],
 )
@@ -131,6 +132,18 @@ def test_names_need_no_quotes(words):
 def test_a_map_that_cannot_be_read_is_refused(word, message):
     with pytest.raises(OpenwaterError, match=message):
         given(f"classes={word}")
+
+
+def test_a_given_map_replaces_that_of_a_config_file(tmp_path):
+    write(tmp_path / "data/mine.yaml", "defaults: [seadronessee, _self_]\nclasses: {ship: boat}")
+    invocation = read_invocation("inspect", ["data=mine", "data.classes={car:null}"], tmp_path)
+    assert invocation.config()["data"]["classes"] == {"car": None}
+
+
+def test_numbers_by_class_are_written_alike():
+    words = ["class_loss=focal", "head.class_loss.class_weights={life raft:2,bouée:1e-5}"]
+    weights = read_invocation("train", words).config()["head"]["class_loss"]["class_weights"]
+    assert weights == {"life raft": 2, "bouée": 1e-5}
 
 
 def test_maps_can_be_swept():

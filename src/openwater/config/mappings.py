@@ -15,7 +15,8 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from openwater.config.composing import key_of, quoted
 from openwater.errors import OpenwaterError
 
-MAPPING_KEYS = {"threshold", "classes", "data.classes"}
+NUMBERS_BY_CLASS = {"threshold", "head.class_loss.class_weights"}
+MAPPING_KEYS = {"classes", "data.classes", *NUMBERS_BY_CLASS}
 
 _TEXT = r"""(?>\s*"[^"]*"\s*|\s*'[^']*'\s*|(?:\\.|[^,:{}\\])+)"""
 _ENTRY = re.compile(rf"({_TEXT}):({_TEXT})")
@@ -29,11 +30,15 @@ def read_mappings(words: Sequence[str]) -> Iterator[str]:
     """The words of a command line, with each such mapping in a form that Hydra reads."""
     for word in _rejoined(words):
         key, _, value = word.partition("=")
+        if re.fullmatch(r"'\{.*\}'", value):  # Windows' command prompt leaves the quotes
+            value = value[1:-1]
         is_mapping = key_of(word) in MAPPING_KEYS and value.startswith(("{", "null,"))
         if not is_mapping or _INTERPOLATION.search(value):
             yield word
         elif _VALUES.fullmatch(value):
-            yield f"{key}={_VALUE.sub(lambda one, key=key: _rewritten(key, one[0]), value)}"
+            mappings = [_parsed(key, one) for one in _VALUE.findall(value)]
+            write = mapping_literal if len(mappings) == 1 else _row_literal
+            yield f"{key}={','.join('null' if one is None else write(key, one) for one in mappings)}"
         else:
             raise OpenwaterError(
                 f"Cannot read {word}. Write it as {{name:value,other name:value}}, and put a name that has "
@@ -46,8 +51,8 @@ def _rejoined(words: Sequence[str]) -> Iterator[str]:
 
     def key_of_entry(word: str) -> str | None:
         key, _, value = word.partition("=")
-        is_entry = key_of(word) in MAPPING_KEYS and ":" in value and not value.startswith(("{", "$", "null,"))
-        return key if is_entry else None
+        is_entry = ":" in value and not value.startswith(("{", "'{", "$", "null,"))
+        return key if is_entry and key_of(word) in MAPPING_KEYS else None
 
     for key, group in groupby(words, key_of_entry):
         if key:
@@ -56,21 +61,21 @@ def _rejoined(words: Sequence[str]) -> Iterator[str]:
             yield from group
 
 
-def _rewritten(key: str, text: str) -> str:
+def _parsed(key: str, text: str) -> dict[str, Any] | None:
     if text == "null":
-        return text
+        return None
     mapping: dict[str, Any] = {}
     for name, value in _ENTRY.findall(text[1:-1]):
         if _unquoted(name) in mapping:
             raise OpenwaterError(f"{key} names {_unquoted(name)} twice. Keep one.")
         mapping[_unquoted(name)] = _value(key, value.strip())
-    return mapping_literal(key, mapping)
+    return mapping
 
 
 def _value(key: str, text: str) -> Any:
     if text.lower() in ("null", "none", "~"):
         return None
-    if key_of(key) == "threshold":
+    if key_of(key) in NUMBERS_BY_CLASS:
         for number in (int, float):
             with suppress(ValueError):
                 return number(text)
@@ -84,7 +89,7 @@ def _unquoted(text: str) -> str:
 
 
 def mapping_literal(key: str, mapping: Mapping[Any, Any]) -> str:
-    """The value of an override that gives exactly this mapping, with text for its keys."""
+    """The value of an override that gives exactly this mapping, in place of any that a config file has."""
     entries = {
         str(name): value.tolist() if hasattr(value, "tolist") else value  # NumPy's numbers
         for name, value in mapping.items()
@@ -92,9 +97,14 @@ def mapping_literal(key: str, mapping: Mapping[Any, Any]) -> str:
     for name, value in entries.items():
         if not isinstance(value, str | int | float | None):
             raise OpenwaterError(f"{key} takes one value for {name}, not {value!r}.")
-    if all(map(_PLAIN_NAME.fullmatch, entries)):
-        written = (quoted(one) if isinstance(one, str) else json.dumps(one) for one in entries.values())
-        return f"{{{','.join(map('{}:{}'.format, entries, written))}}}"
     # OmegaConf makes the mapping from JSON, in which nothing is left that would end or interpolate the text.
     text = json.dumps(entries, ensure_ascii=False).replace("'", r"\u0027").replace("$", r"\u0024")
     return QuotedString(f"${{oc.create:'{text}'}}", Quote.double).with_quotes()
+
+
+def _row_literal(key: str, mapping: Mapping[str, Any]) -> str:
+    """One of several values labels a row of a table, so it stays legible where Hydra can read that."""
+    if not all(map(_PLAIN_NAME.fullmatch, mapping)):
+        return mapping_literal(key, mapping)
+    values = (quoted(one) if isinstance(one, str) else json.dumps(one) for one in mapping.values())
+    return f"{{{','.join(map('{}:{}'.format, mapping, values))}}}"

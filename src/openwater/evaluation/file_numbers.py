@@ -34,8 +34,8 @@ def names_by_file_number(boxes: Mapping[int, Tensor], split: Split, source: Path
 
     could_be_ids = boxes.keys() <= {frame.id for frame in split.frames}
     frames = [frame for frame in split.frames if _file_number(frame) != frame.id]
-    as_ids = sum(_fit(frame, boxes.get(frame.id)) for frame in frames)
-    as_numbers = sum(_fit(frame, boxes.get(_file_number(frame))) for frame in frames)  # type: ignore[arg-type]
+    as_ids = sum(_fit(frame, boxes, frame.id) for frame in frames)
+    as_numbers = sum(_fit(frame, boxes, _file_number(frame)) for frame in frames)
     doubt = f"The image ids of {source} could be the data set's own or the numbers in its file names"
     if as_ids >= as_numbers and (could_be_ids or split.labelled):
         if could_be_ids and as_ids == as_numbers:
@@ -59,9 +59,9 @@ def _file_number(frame: Frame) -> int | None:
     return int(frame.path.stem) if frame.path.stem.isdecimal() else None
 
 
-def _fit(frame: Frame, boxes: Tensor | None) -> float:
-    """The objects that are found, each weighted by its IoU, since neighbours in a video nearly fit too."""
-    if boxes is None or not len(boxes):
+def _fit(frame: Frame, boxes: Mapping[int, Tensor], number: int | None) -> float:
+    """The objects that this id's boxes find, weighted by IoU, since a video's next frame nearly fits too."""
+    if number is None or not len(boxes.get(number, ())):
         return 0
-    best = iou(torch.tensor(frame.boxes)[:, None], boxes).amax(1)
+    best = iou(torch.tensor(frame.boxes)[:, None], boxes[number]).amax(1)
     return float(best[best > 0.5].sum())
