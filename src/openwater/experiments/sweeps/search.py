@@ -80,11 +80,11 @@ class Search:
             with held:
                 self._search()
             self._summarise()
-        return [
-            (self._line(trial), run)
-            for trial in self.trials
-            for run in list(map(run_of, trial.jobs)) or [None]
-        ]
+        lines: list[tuple[dict[str, Any], Run | None]] = []
+        for trial in self.trials:
+            line = self._line(trial)
+            lines += [(line, run_of(job)) for job in trial.jobs] if trial.jobs else [(line, None)]
+        return lines
 
     def _identity(self) -> str:
         """All that decides which trials it has, but for their number."""
@@ -230,7 +230,7 @@ class Search:
             for trial in self.trials
         ]
         scales = {key: dimension.scale for key, dimension in self.space.dimensions.items()}
-        search = {"metric": self.settings.metric, "direction": self.settings.direction}
+        search: dict[str, Any] = {"metric": self.settings.metric, "direction": self.settings.direction}
         search |= {"scales": scales, "holdout": self.sample.settings.data.get("holdout"), "trials": trials}
         if trials:
             write_json(self.manifest, {"format": FORMAT} | asdict(table) | {"rows": rows, "search": search})
