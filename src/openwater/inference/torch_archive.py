@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-LARGEST_PICKLE = 4 * 2**20  # bytes. That of YOLO11x with its optimiser has less than a tenth of this
+LARGEST_PICKLE = 4 * 2**20  # bytes. That of YOLO11n with its optimiser has a twentieth of this
 MOST_TENSOR_BYTES = 2**30  # read from one file. YOLOv8x in fp32 has about a quarter of this
 LONGEST_NAME = 200
 

@@ -79,7 +79,7 @@ class _Matcher:
             return
         others, pairs = _own_tensors(source), {}
         for key, tensor in _own_tensors(module).items():
-            name = self.names.get(id(others.get(key)))
+            name = self.names.get(id(others.get(key)), "")
             first = 1 if id(tensor) in self.per_class else 0  # the classes may differ in number
             if name not in self.stored or self.stored[name].shape[first:] != tensor.shape[first:]:
                 return
@@ -111,12 +111,12 @@ def _own_tensors(module: nn.Module) -> dict[str, Tensor]:
 
 def _places(module: Any) -> Iterator[tuple[Hashable, nn.Module]]:
     """A block's children, each under a key that says what it is for."""
-    by_level: dict[str, list[Hashable]] = {}
+    by_level: dict[str, list[Any]] = {}
     if isinstance(module, PAN):
         down, up = ([node.level for node in path] for path in (module.top_down, module.bottom_up))
         by_level = {"narrowing": down, "top_down": down, "bottom_up": up}
     elif isinstance(module, YoloHead):
-        maps: list[Hashable] = [(one.level, one.channels.start) for one in module.maps]
+        maps = [(one.level, one.channels.start) for one in module.maps]
         by_level = {"box_branches": maps, "class_branches": maps}
     for name, child in module.named_children():
         if name in by_level:
