@@ -7,6 +7,7 @@ import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import cast
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from openwater.data.augment.mosaic import MIN_SIDE
 from openwater.data.augment.pipeline import Augmentation
 from openwater.data.index import Split
 from openwater.inspection.reach import ACCEPTABLE, SIZES, Objects, sides
-from openwater.models.contract import Head
+from openwater.models.contract import Channels, Head
 from openwater.models.detector import Detector
 from openwater.models.heads.anchored import AnchoredHead
 from openwater.models.heads.dual import DualYoloHead
@@ -73,7 +74,7 @@ class Reach:
 def measure_reach(detector: Detector, split: Split, presentation: Presentation) -> Reach | None:
     """None for a head that does not say what it reaches."""
     head = detector.head.one_to_many if isinstance(detector.head, DualYoloHead) else detector.head
-    objects, levels = draw_objects(split), sorted(detector.neck.channels)
+    objects, levels = draw_objects(split), sorted(cast(Channels, detector.neck.channels))
     boxes, size = presentation.boxes(objects), presentation.image_size
     if (share := _share_unreachable(head, levels, size, boxes, objects.labels)) is None:
         return None
