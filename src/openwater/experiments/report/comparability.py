@@ -54,9 +54,6 @@ def _training_departures(run: Run, protocol: TrainingProtocol) -> list[str]:
         found.append("it stopped early")
     if protocol.augmentation is None:
         found.append("its experiment is none of openwater's, so its augmentation cannot be checked")
-    elif any(  # a key that is newer than the protocol is off in it
-        (value or None) != (protocol.augmentation.get(key) or None)
-        for key, value in settings.augmentation.items()
-    ):
+    elif any(value != protocol.augmentation.get(key) for key, value in settings.augmentation.items()):
         found.append("the augmentation is not the row's own")
     return found

@@ -53,7 +53,7 @@ def _first_release_protocol(row: Row) -> TrainingProtocol:
     overrides = dict(override.lstrip("+").partition("=")[::2] for override in row.overrides)
     augmentation = record["augmentations"].get(overrides.get("augmentation", experiment["augmentation"]))
     if augmentation:
-        augmentation = _with_overrides(augmentation, row.overrides)
+        augmentation = _with_overrides(augmentation | {"mixup": 0.0}, row.overrides)  # 0.1.0 had none
     recipe = record["recipes"][experiment["recipe"]]
     return TrainingProtocol(**recipe, pretrained=experiment["pretrained"], augmentation=augmentation)
 
