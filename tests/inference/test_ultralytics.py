@@ -14,7 +14,7 @@ from torch import nn
 
 import openwater
 from openwater.errors import OpenwaterError
-from openwater.inference import torch_archive
+from openwater.inference import runtimes, torch_archive
 from openwater.inference.weights import load_weights, read_card
 
 NARROW, NAMES = "model.width=0.125", ("Swimmer", "boat")
@@ -98,6 +98,12 @@ def test_frames_are_padded_as_ultralytics_predicts(best):
 
     assert input_size() == (640, 384)
     assert input_size(views={"margin": True}) == (672, 384)
+
+
+def test_half_precision_must_be_asked_for(best, monkeypatch):
+    monkeypatch.setattr(runtimes.TorchRuntime, "_checked_precision", lambda _: "bf16")
+    assert openwater.load(best).runtime.precision == "fp32"
+    assert openwater.load(best, precision="bf16").runtime.precision == "bf16"
 
 
 def test_evaluate_profile_and_predict_take_the_file(best, data, tmp_path):

@@ -21,6 +21,7 @@ from openwater.inference.export_card import INPUT, OUTPUTS, ExportCard
 from openwater.inference.half_precision import native_precision, passes_check, redoing_overflows
 from openwater.inference.replay import ReplayedNetwork
 from openwater.inference.stored_code import code_as_trained
+from openwater.inference.ultralytics_weights import is_ultralytics_file
 from openwater.inference.weights import (
     BEST_WEIGHTS,
     METADATA_KEY,
@@ -283,6 +284,8 @@ def open_runtime(
     """Exported models run on the CPU unless `device` says otherwise."""
     file, trust = model_file(path), [trust] if isinstance(trust, str) else trust
     suffix = file.suffix.lower()
+    if is_ultralytics_file(file) and precision == "auto":
+        precision = "fp32"  # as Ultralytics predicts, so that the boxes are the same
     if suffix not in (".onnx", ".xml"):
         return TorchRuntime(*load_weights(file, trust), choose_device(device), precision, cuda_graph)
     if cuda_graph not in (False, "auto"):
