@@ -209,17 +209,17 @@ def test_certain_answers_have_finite_gradients(kind):
 
 @pytest.mark.parametrize("kind", [parts.CrossEntropyLoss, parts.FocalLoss, parts.VarifocalLoss])
 def test_class_weights_go_by_name(kind):
-    logits, targets, loss = torch.randn(9, 3), torch.rand(9, 3), kind(class_weights={"buoy": 3, 7: 0.5})
+    logits, targets, loss = torch.randn(9, 3), torch.rand(9, 3), kind(class_weights={"Buoy": 3, 7: 0.5})
     with pytest.raises(OpenwaterError, match="name_classes"):
         loss(logits, targets)
     with pytest.raises(OpenwaterError, match="Did you mean buoys"):
         loss.name_classes(["7", "boat", "buoys"])
-    loss.name_classes(["7", "boat", "buoy"])
+    loss.name_classes(["7", "boat", "BUOY"])
     torch.testing.assert_close(loss(logits, targets), kind()(logits, targets) * torch.tensor([0.5, 1, 3]))
     assert not loss.state_dict()
-    for wrong in ([1, 2, 3], {"buoy": -1}, {"buoy": "two"}):
+    for wrong in ([1, 2, 3], {"buoy": -1}, {"buoy": "two"}, {"buoy": 1, "Buoy": 2}):
         with pytest.raises(OpenwaterError, match="class_weights"):
-            kind(class_weights=wrong)
+            kind(class_weights=wrong).name_classes(["buoy"])
 
 
 @pytest.mark.parametrize("name", CLASS_HEADS)

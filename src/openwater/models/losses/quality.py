@@ -52,14 +52,19 @@ class _WeightedByClass(nn.Module):
         self.register_buffer("factors", None, persistent=False)
 
     def name_classes(self, classes: Sequence[str]) -> None:
+        """Names match whatever their case."""
+        folded = [name.casefold() for name in classes]
+        weights = {name.casefold(): float(weight) for name, weight in self.class_weights.items()}
+        if len(weights) < len(self.class_weights):
+            raise OpenwaterError("head.class_loss.class_weights names a class twice. Keep one.")
         for name in self.class_weights:
-            if name not in classes:
+            if name.casefold() not in folded:
                 raise OpenwaterError(
                     f"head.class_loss.class_weights names {name}, but the data has no such class. "
                     f"{suggest(name, classes)}"
                 )
         if self.class_weights:
-            self.factors = torch.tensor([float(self.class_weights.get(name, 1)) for name in classes])
+            self.factors = torch.tensor([weights.get(name, 1.0) for name in folded])
 
     def weigh(self, losses: Tensor) -> Tensor:
         if self.factors is not None:
