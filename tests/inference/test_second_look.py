@@ -67,7 +67,7 @@ def test_every_object_is_found_once_by_both_looks(count, seed, fixed):
     (found,) = look_twice(detect, sea(boxes), 0.5, fixed)
     assert_finds_each_once(found, boxes)
     widths = found.boxes[:, 2] - found.boxes[:, 0]
-    expected = ((widths / 24).clamp(max=0.9) + (widths / 12).clamp(max=0.9)) / 2
+    expected = ((widths / 24).clamp(max=0.9) + 2 * (widths / 12).clamp(max=0.9)) / 3
     torch.testing.assert_close(found.scores, expected, atol=1e-4, rtol=0)
     allowed = {fixed} if fixed else {(640, 384), SIZE, *((grid * WINDOW,) * 2 for grid in GRIDS)}
     assert set(detect.inputs) <= allowed

@@ -14,6 +14,7 @@ from openwater.overlapping import overlapping_pairs
 
 SAME_OBJECT = 0.5  # IoU, within what both views show
 EDGE = 3  # input pixels: a box that ends this near a seam may go on beyond it
+SECOND_LOOK_WEIGHT = 2  # against the first look's 1, since it has the finer pixels
 OUTWARD = torch.tensor([-1.0, -1.0, 1.0, 1.0])  # times a box, this makes "reaches further" mean "is larger"
 
 
@@ -70,10 +71,10 @@ def _averaged(passes: Sequence[Detections]) -> Detections:
 
 
 def average_two_looks(first: Detections, second: Detections, was_seen_again: Tensor) -> Detections:
-    """As two passes are averaged, but what only the first look could see keeps its score. Best first."""
-    summed, groups = _summed([first, second])
+    """A weighted mean of two passes, but what only the first could see keeps its score. Best first."""
+    summed, groups = _summed([first, second._replace(scores=SECOND_LOOK_WEIGHT * second.scores)])
     had_two_looks = torch.cat([was_seen_again, torch.ones_like(second.labels, dtype=torch.bool)])
-    looks = torch.ones_like(summed.scores).index_fill(0, groups[had_two_looks], 2)
+    looks = torch.ones_like(summed.scores).index_fill(0, groups[had_two_looks], 1 + SECOND_LOOK_WEIGHT)
     averaged = summed._replace(scores=summed.scores / looks)
     order = averaged.scores.argsort(descending=True, stable=True)
     return Detections(*(values[order] for values in averaged))
