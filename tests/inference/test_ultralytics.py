@@ -121,8 +121,7 @@ def test_evaluate_profile_and_predict_take_the_file(best, data, tmp_path):
 def test_an_export_of_the_file_finds_the_same(best, tmp_path):
     pytest.importorskip("onnxruntime")
     exported = openwater.export(weights=best, output=tmp_path / "onnx").path
-    options = {"threshold": 1e-4, "precision": "fp32"}
-    original, copy = (openwater.load(model, **options)(spots.scene()) for model in (best, exported))
+    original, copy = (openwater.load(model, threshold=1e-4)(spots.scene()) for model in (best, exported))
     assert len(original) == len(copy) > 0
     assert np.allclose(np.sort(original.boxes, 0), np.sort(copy.boxes, 0), atol=0.01)
 
