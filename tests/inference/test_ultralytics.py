@@ -121,9 +121,11 @@ def test_evaluate_profile_and_predict_take_the_file(best, data, tmp_path):
 def test_an_export_of_the_file_finds_the_same(best, tmp_path):
     pytest.importorskip("onnxruntime")
     exported = openwater.export(weights=best, output=tmp_path / "onnx").path
-    original, copy = (openwater.load(model, threshold=1e-4)(spots.scene()) for model in (best, exported))
-    assert len(original) == len(copy) > 0
-    assert np.allclose(np.sort(original.boxes, 0), np.sort(copy.boxes, 0), atol=0.01)
+    original, copy = (openwater.load(model).runtime for model in (best, exported))
+    assert (copy.card.classes, copy.card.image_size, copy.card.views) == (NAMES, 128, original.card.views)
+    # Before NMS, where rounding would decide among a random model's nearly equal scores.
+    images = torch.randint(256, (1, 96, 128, 3), dtype=torch.uint8)
+    torch.testing.assert_close(copy(images), original(images), rtol=1e-4, atol=1e-4)
 
 
 def replacing(path, new):
