@@ -7,7 +7,10 @@ from support import TINY, outcome, result, run_folders, train, trained
 import openwater
 from openwater import hardware
 from openwater.cli.main import main
+from openwater.config.invocation import read_invocation
 from openwater.errors import OpenwaterError
+from openwater.experiments.runs.job import JobMaker
+from openwater.experiments.sweeps.expansion import expand
 from openwater.inference.weights import read_card
 from openwater.models.heads.yolo import YoloHead
 
@@ -115,6 +118,22 @@ def test_fine_tuning_keeps_the_architecture_and_carries_classes_by_name(run, sce
     assert read_card(tuned).classes[:2] == ("boat", "kayak")
     assert torch.equal(after[rows][0], before[rows][1])
     assert torch.equal(after[rows][2:], before[rows][2:])
+
+
+def test_fine_tuning_with_another_assigner_keeps_the_stored_network(run):
+    keys = [key for key in TINY if not key.startswith("model.")]
+    invocation = read_invocation("train", [*keys, f"weights={run}", "assigner=tiny"])
+    ((config,),) = expand(invocation.configs, invocation.overrides, False).tables[0].configs.values()
+    tuned, stored = (
+        JobMaker("test", runs_elsewhere=False)(config).card.architecture,
+        read_card(run).architecture,
+    )
+    assert (
+        tuned["head"]["assigner"]
+        == {"_target_": "openwater.parts.TinyObjectAssigner"}
+        != stored["head"]["assigner"]
+    )
+    assert tuned | {"head": None} == stored | {"head": None}
 
 
 def test_fine_tuning_keeps_a_higher_resolution_and_its_views(tmp_path):

@@ -8,17 +8,9 @@ from typing import Any, Literal
 from openwater.config.fields import Section, parse_settings, setting
 from openwater.errors import OpenwaterError, suggest
 
-MODEL_GROUPS = (
-    "experiment",
-    "model",
-    "backbone",
-    "pooling",
-    "neck",
-    "head",
-    "assigner",
-    "box_loss",
-    "class_loss",
-)
+NETWORK_GROUPS = ("experiment", "model", "backbone", "pooling", "neck", "head")
+LOSS_GROUPS = ("assigner", "box_loss", "class_loss")  # each is a key of the head
+MODEL_GROUPS = (*NETWORK_GROUPS, *LOSS_GROUPS)
 # Groups whose files belong elsewhere than under their own name, and the first line that puts them there.
 PACKAGES = {
     "experiment": "_global_",
@@ -193,7 +185,7 @@ class JobConfig:
 
     @property
     def takes_stored_model(self) -> bool:
-        return bool(self.settings.weights) and not self.gives_any_of(*MODEL_GROUPS)
+        return bool(self.settings.weights) and not self.gives_any_of(*NETWORK_GROUPS)
 
     @property
     def model_name(self) -> str:

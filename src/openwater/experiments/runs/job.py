@@ -11,7 +11,7 @@ import torch
 
 from openwater import own_code
 from openwater.building import build, named_modules
-from openwater.config.train import JobConfig, TrainerSettings, TrainSettings
+from openwater.config.train import LOSS_GROUPS, JobConfig, TrainerSettings, TrainSettings
 from openwater.data.augment.crops import Cropper
 from openwater.data.classes import match_classes, without_idle_class_keys
 from openwater.data.framing import frame_side_of
@@ -144,7 +144,7 @@ class JobMaker:
             match_classes(card.classes, dataset.split("train"), settings.classes)  # refuses a mistyped name
             inputs["weights"] = hashlib.sha256(weights_file(settings.weights).read_bytes()).hexdigest()
             if config.takes_stored_model:
-                architecture = check_trusted_targets(card.architecture, settings.trust)
+                architecture = _stored_architecture(card, config)
                 settings = replace(settings, **architecture, **_stored_resolution(card, config))
         users_sources = own_code.users_sources(deciding_config(settings))
         inputs["code"] = own_code.digests(users_sources)
@@ -201,6 +201,17 @@ class JobMaker:
             identity = [*map(split_identity, splits), str(dataset.detection_cap)]
             self.datasets[key] = dataset, identity, pixels_digest(splits)
         return self.datasets[key]
+
+
+def _stored_architecture(card: ModelCard, config: JobConfig) -> dict[str, Any]:
+    """The weights' own, with any assigner or loss that was chosen in place of theirs."""
+    settings = config.settings
+    chosen = {
+        group: settings.head[group] for group in LOSS_GROUPS if group in config.given & config.choices.keys()
+    }
+    head = {key: value for key, value in card.architecture["head"].items() if key not in chosen}
+    architecture = check_trusted_targets({**card.architecture, "head": head}, settings.trust)
+    return architecture | {"head": architecture["head"] | chosen}
 
 
 def _stored_resolution(card: ModelCard, config: JobConfig) -> dict[str, Any]:
