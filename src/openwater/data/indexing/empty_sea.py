@@ -65,7 +65,7 @@ class KnownLabels:
         files = [f for f in self._unread if {image_stem(f.stem), image_stem(original_name(f.stem))} & stems]
         namesakes = [image for image in self._tree.images if files and image_stem(image.name) in stems]
         finder = ImageFinder(self._tree, namesakes)
-        found = {}
+        found: dict[Path, Path] = {}
         for file in filter(_holds_shapes, files):
             split = self._tree.place(file).split
             try:
