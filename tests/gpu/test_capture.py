@@ -75,6 +75,22 @@ def test_a_number_that_changes_with_the_epoch_is_recorded_anew(records, in_buffe
     assert len(records) == graphs
 
 
+@pytest.mark.parametrize("change", ["gain", "freeze"])
+def test_a_callbacks_change_is_recorded_anew(records, change):
+    def callback(step):
+        model = step.step.detector
+        if change == "gain":
+            model.head.box_gain = 1.0
+        else:
+            model.neck.requires_grad_(False)
+        getattr(step, "notice_changes", lambda: None)()
+
+    assert_like_plain(
+        small_model().cuda(), stepping(cuda_graph=True), [[random_batch()]] * 3, between=callback
+    )
+    assert len(records) == 2
+
+
 def test_graphs_make_way_when_memory_is_short(records, monkeypatch):
     warm_up, refusals = Recorder.warm_up, []
 

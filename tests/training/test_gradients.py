@@ -1,6 +1,8 @@
 """Loss scaling, against torch's own GradScaler."""
 
 import torch
+from steps import small_model, stepping
+from support import random_batch
 
 from openwater.training import gradients
 from openwater.training.gradients import FIRST_SCALE, Gradients
@@ -31,3 +33,12 @@ def test_gradients_that_always_overflow_are_noticed():
         always.flat.fill_(torch.nan)
         always.unscale()
     assert always.have_collapsed()
+
+
+def test_gradients_that_a_callback_has_dropped_come_back():
+    step = stepping()(small_model())
+    step.detector.zero_grad()
+    step([random_batch()])
+    assert step.gradients.flat.any()
+    step.gradients.flat.zero_()
+    assert not any(parameter.grad.any() for parameter in step.detector.parameters())

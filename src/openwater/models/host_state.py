@@ -46,7 +46,8 @@ def _walk(name: str, value: Any, seen: set[int], is_on_cpu: bool) -> Iterator[tu
         yield name, repr(value)  # so that NaN equals itself
     elif isinstance(value, Tensor):
         # A graph knows a device's tensor by its address, and one on the host by its values.
-        yield name, value.detach().tolist() if value.is_cpu and not is_on_cpu else id(value)
+        identity = value.detach().tolist() if value.is_cpu and not is_on_cpu else id(value)
+        yield name, (identity, value.requires_grad)
     elif id(value) not in seen:
         seen.add(id(value))
         if isinstance(value, np.ndarray | np.generic) or not (members := _members(value)):

@@ -19,10 +19,19 @@ class Gradients:
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         sizes = [parameter.numel() for parameter in self.parameters]
         self.flat = self.parameters[0].new_zeros(sum(sizes))
-        for parameter, values in zip(self.parameters, self.flat.split(sizes), strict=True):
-            parameter.grad = values.as_strided(parameter.shape, torch.empty_like(parameter).stride())
+        self.views = [
+            values.as_strided(parameter.shape, torch.empty_like(parameter).stride())
+            for parameter, values in zip(self.parameters, self.flat.split(sizes), strict=True)
+        ]
+        self.attach()
         self.loss_scale = self.flat.new_full((), FIRST_SCALE) if precision == "fp16" else None
         self.clean_updates = self.flat.new_zeros(())
+
+    def attach(self) -> None:
+        """Also before each update, since a callback may have called `zero_grad`, which drops them."""
+        for parameter, view in zip(self.parameters, self.views, strict=True):
+            if parameter.grad is not view:
+                parameter.grad = view
 
     def unscale(self) -> None:
         """Gradients that overflowed become zero, and halve the scale. Nothing waits for the device."""

@@ -59,12 +59,14 @@ class DetectionModule(LightningModule):
         val: Split,
         seed: int,
         plan: StepPlan,
+        callbacks_change_it: bool = False,
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.detector = channels_last(detector)
         self.average = copy.deepcopy(self.detector).eval().requires_grad_(False)
         self.card, self.recipe, self.val, self.seed, self.plan = card, recipe, val, seed, plan
+        self.callbacks_change_it = callbacks_change_it
         self.progress = Progress()
         self.stored_loss_scaling: dict[str, float] = {}
         self.stop_reason: str | None = None  # once a callback has ended the run before its last epoch
@@ -90,6 +92,8 @@ class DetectionModule(LightningModule):
         self.started = time.perf_counter()
 
     def training_step(self, window: Window, number: int) -> None:
+        if self.callbacks_change_it:
+            self.step.notice_changes()
         self.losses += self.step(window.batches)
         self.update(window)
         is_last = number + 1 == self.trainer.num_training_batches

@@ -42,6 +42,10 @@ def deciding_callbacks(config: dict[str, Any]) -> list[dict[str, Any]]:
     return [one for one in config.values() if one and not _only_watches(locate(one["_target_"]))]
 
 
+def may_change_the_model(config: dict[str, Any]) -> bool:
+    return any(locate(one["_target_"]) is not stock.EarlyStopping for one in deciding_callbacks(config))
+
+
 def _only_watches(kind: Any) -> bool:
     return kind in WATCHING or getattr(kind, "only_watches", False) is True
 

@@ -38,6 +38,7 @@ from openwater.training.fit import Training, fit
 from openwater.training.loggers import MetricsRelay, build_loggers
 from openwater.training.module import DetectionModule
 from openwater.training.speed.choice import StepRequest, Verdict, choose_plan
+from openwater.training.users_callbacks import may_change_the_model
 
 log = logging.getLogger(__name__)
 
@@ -161,7 +162,8 @@ def _train_to_the_end(
 ) -> None:
     settings, plan = job.settings, verdict.plan
     precisions = folder.note_precision(plan.precision)
-    module = DetectionModule(detector, job.card, data.recipe, job.dataset.split("val"), settings.seed, plan)
+    val, is_changed = job.dataset.split("val"), may_change_the_model(settings.callbacks)
+    module = DetectionModule(detector, job.card, data.recipe, val, settings.seed, plan, is_changed)
     trainer = settings.trainer.as_keys() | {"accelerator": device.type}
     training = Training(module, data, folder.path, trainer, settings.callbacks)
     description = {

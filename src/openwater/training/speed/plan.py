@@ -55,22 +55,31 @@ class WindowStep:
         if plan.cuda_graph:
             self.step = CapturedStep(self.step, Recorder())
         self.knows_layers = False
+        self.has_schedule = any(hasattr(module, "begin_epoch") for module in detector.modules())
+        self.last_seen: dict[str, object] = {}
 
     def begin_epoch(self, epoch: int, epochs: int, freeze_backbone: bool) -> None:
-        """If a part changes anything in Python for this epoch, what was recorded no longer holds."""
         self.detector.train()
         self.detector.backbone.train(not freeze_backbone)
-        is_watched = not self.plan.is_plain and any(
-            hasattr(module, "begin_epoch") for module in self.detector.modules()
-        )
-        before = host_state(self.detector) if is_watched else {}
         begin_epoch(self.detector, epoch, epochs)
-        if is_watched and host_state(self.detector) != before:
+        if self.has_schedule:
+            self.notice_changes()
+
+    def notice_changes(self) -> None:
+        """If anything of the model has been changed in Python, what was recorded no longer holds."""
+        if self.plan.is_plain:
+            return
+        state = host_state(self.detector)
+        if self.last_seen and state != self.last_seen:
             self.knows_layers = False
             if isinstance(self.step, CapturedStep):
                 self.step.forget()
+        self.last_seen = state
 
     def __call__(self, batches: Sequence[Batch]) -> list[Losses]:
+        if not self.last_seen:
+            self.notice_changes()
+        self.gradients.attach()
         count = self.plan.batches_at_once
         losses: list[Losses] = []
         for start in range(0, len(batches), count):
