@@ -18,6 +18,7 @@ from openwater.boxes import Detections
 from openwater.data.images import encode_image, read_image
 from openwater.data.index import Frame, Split
 from openwater.evaluation.metrics import score
+from openwater.inference.weights import read_card
 
 CLASSES = ("swimmer", "boat")
 RUNTIMES = {"torch": "PyTorch", "onnx": "ONNX Runtime", "openvino": "OpenVINO"}
@@ -41,6 +42,7 @@ def second_look(bench: Bench) -> None:
     workload.write_video(bench.source, video, bench.count(30, 256))
     exported = [] if bench.is_on_gpu else ["onnx", "openvino"]
     models = ours("prepare", weights=weights, data=bench.data.resolve(), runtimes=exported)
+    first_pass = read_card(bench.scratch / models["torch"]).views.first_pass
     peer_models = {"torch": adopted} | {
         name: peer("export", weights=adopted, runtime=name) for name in exported
     }
@@ -60,7 +62,7 @@ def second_look(bench: Bench) -> None:
             _ap(val, ours("detections", images=images, **keys)),
             ours("predict", source=folder, **keys),
         )
-        work = f"A second look in {RUNTIMES[name]} (AP {_listed(ap)})"
+        work = f"A second look after {first_pass} in {RUNTIMES[name]} (AP {_listed(ap)})"
         row(f"{work} on 4K JPEGs, {against}", timed, on_folder[fastest])
         row(f"{work} on 1080p video, {against}", ours("predict", source=video, **keys), on_video)
         points[f"Second look, {RUNTIMES[name]}"] = _ms(timed), ap
