@@ -21,9 +21,10 @@ from support import detector, result
 import openwater
 from openwater import OpenwaterError, memory
 from openwater.cli.main import main
+from openwater.inference.search_job import digest_request
 
 TRUST = [spots.__name__]
-ELSEWHERE = "+nms_iou=0.1"
+ELSEWHERE = "+max_det=5"
 
 
 @pytest.fixture(autouse=True)
@@ -111,7 +112,7 @@ def test_only_the_command_line_tunes_the_allocator_unasked(weights, allocator_ca
 
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize(
-    ("word", "message"), [(ELSEWHERE, "no key nms_iou"), ("hydra.run.dir=x", "hydra has")]
+    ("word", "message"), [(ELSEWHERE, "no key max_det"), ("hydra.run.dir=x", "hydra has")]
 )
 def test_an_unknown_key_is_refused(command, word, message, calls):
     with pytest.raises(OpenwaterError, match=message):
@@ -124,7 +125,6 @@ def test_an_unknown_key_is_refused(command, word, message, calls):
         ("evaluate predictions=a.json image_size=640", "image_size is for weights="),
         ("evaluate predictions=a.json views.flip=true", "views is for weights="),
         ("evaluate predictions=a.json speed=true", "speed is for weights="),
-        ("export weights=a data.root=b", "data is only read for precision=int8"),
         ("export weights=a calibration_images=5", "calibration_images is only read"),
         ("profile recipe=paper", "recipe only matters to training"),
         ("profile data=synthetic", "data only matters to training"),
@@ -180,22 +180,17 @@ def test_predict_counts_what_is_in_its_file(calls):
     assert len(json.loads(found.file.read_bytes())) == 12
 
 
-def test_a_search_has_the_request_that_the_first_release_gave_it(weights, tmp_path):
-    source = spots.write_image(tmp_path / "a.png", spots.scene())
-    asked = {
-        **dict.fromkeys(["image_size", "recall", "batch_size", "max_frames", "give_up_after"]),
-        "views": dict.fromkeys(["tile", "overlap", "whole_frame", "flip", "scales"]),
-        "weights": hashlib.sha256(weights.read_bytes()).hexdigest(),
-        "source": [["a.png", source.stat().st_size, source.stat().st_mtime_ns]],
-        **{"trust": TRUST, "device": "auto", "precision": 32, "cuda_graph": False},
-        **{"threshold": {"boat": 1}, "draw": True},
-    }
-    found = openwater.predict(
-        weights=weights, trust=TRUST, source=source, precision=32, threshold={"boat": 1}
-    )
-    assert (
-        found.result["request"] == hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:16]
-    )
+def test_a_new_key_that_is_not_set_leaves_a_search_resumable(weights):
+    def request(**options):
+        return digest_request({"draw": True, "views": {"tile": 128}} | options, weights, [])
+
+    assert request() == request(new=None) == request(views={"tile": 128, "new": None})
+    assert len({request(), request(new=0), request(views={"tile": 256})}) == 3
+
+
+def test_an_export_refuses_data_that_it_would_not_read(calls):
+    with pytest.raises(OpenwaterError, match="data is only read for precision=int8"):
+        calls["export"]("data.root=b")
 
 
 def test_an_export_loads_from_its_path(calls):

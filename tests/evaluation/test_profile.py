@@ -45,7 +45,7 @@ def test_parts_add_up_to_the_model_that_train_builds(tmp_path, choice, capsys):
         (["neck=imfnet"], "imffnet"),
         (["num_classes=0"], "num_classes is a whole number"),
         (["image_size=100"], "multiple of 32"),
-        (["precision=int8", "model.width=0.125"], "precision is fp32 or"),
+        (["precision=int8", "model.width=0.125"], "precision is auto, fp32, fp16 or bf16, not int8"),
         (["weights={weights}", "neck=imffnet"], "its own architecture"),
     ],
 )

@@ -127,7 +127,7 @@ def on_two_gpus(output, faults):
 
 def test_a_killed_rank_ends_the_run_which_resumes_and_leaves_in_order(tmp_path):
     said = on_two_gpus(tmp_path, "kill,none")
-    assert "kill: 1 epochs, 0 left, Rank 1 ended with status -9. It may have run out of memory." in said
+    assert "kill: 1 epochs, 0 left, Rank 1 ended with status -9. It may have run out of memory." in said, said
     assert "resuming after epoch 1" in said
     assert "none: 2 epochs, 0 left, finished" in said
     assert said.count("left in order") == 2

@@ -128,11 +128,8 @@ def test_fine_tuning_with_another_assigner_keeps_the_stored_network(run):
         JobMaker("test", runs_elsewhere=False)(config).card.architecture,
         read_card(run).architecture,
     )
-    assert (
-        tuned["head"]["assigner"]
-        == {"_target_": "openwater.parts.TinyObjectAssigner"}
-        != stored["head"]["assigner"]
-    )
+    assert tuned["head"]["assigner"]["_target_"] == "openwater.parts.TinyObjectAssigner"
+    assert stored["head"]["assigner"]["_target_"] == "openwater.parts.TaskAlignedAssigner"
     assert tuned | {"head": None} == stored | {"head": None}
 
 

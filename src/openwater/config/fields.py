@@ -48,6 +48,8 @@ def parse_settings(kind: type[Settings], config: Mapping[str, Any], prefix: str 
             declared[name].metadata.get(*limit) for limit in (("least", -math.inf), ("most", math.inf))
         )
         values[name] = _convert(config[name], annotation, least, most, f"{prefix}{name}")
+        if values[name] is _UNFIT and annotation is Path:
+            raise OpenwaterError(f"Give one path as {prefix}{name}=PATH.")
         if values[name] is _UNFIT:
             raise OpenwaterError(
                 f"{prefix}{name} is {_describe(annotation, least, most)}, not {config[name]}."

@@ -121,7 +121,7 @@ class TorchRuntime(Runtime):
 
 def _named_precision(precision: Precision) -> str:
     if (name := PRECISIONS.get(str(precision or "fp32"))) not in DTYPES:
-        raise OpenwaterError(f"precision is auto or {' or '.join(DTYPES)}, not {precision}.")
+        raise OpenwaterError(f"precision is auto, fp32, fp16 or bf16, not {precision}.")
     return str(name)
 
 

@@ -60,8 +60,14 @@ def digest_request(options: Mapping[str, Any], weights: Path, sources: list[Sour
                 return source.name, status.st_size, status.st_mtime_ns
         return source.name
 
-    request = {**options, "weights": content_digest(weights), "source": list(map(identify, sources))}
+    request = {**_given(options), "weights": content_digest(weights), "source": list(map(identify, sources))}
     return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Without those that are null, so that a new key does not keep a stopped search from resuming."""
+    given = {key: value for key, value in options.items() if value is not None}
+    return given | {"views": {key: value for key, value in given["views"].items() if value is not None}}
 
 
 @contextmanager
