@@ -5,6 +5,7 @@ note: >-
   DFLM-YOLO's training settings are unknown, so these runs use MFEF-YOLO's.
   The published figures are those that its text gives.
   The order of groups 2 to 5 is inferred.
+  Group 7's time and parameters are group 8's, which has the same network.
 rows:
   - label: "1: YOLOv8s"
     experiment: yolov8s
@@ -25,7 +26,7 @@ rows:
     published: {ms: 1.1, params: 7.93, gflops: 20.9}
   - label: "7: DSConv + FC-C2f + LMFN"
     experiment: dflm_bcd
-    published: {ms: 2.3, params: 3.65, gflops: 23.3}
+    published: {ms: 2.3, params: 3.65, gflops: 23.3, derived: [ms, params]}
   - label: "8: DFLM-YOLO"
     experiment: dflm_full
     published: {mAP50: 0.783, ms: 2.3, params: 3.65, gflops: 23.3, derived: [mAP50]}

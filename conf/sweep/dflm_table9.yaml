@@ -6,6 +6,7 @@ note: >-
   DFLM-YOLO's training settings are unknown, so rows without a recipe of their own use MFEF-YOLO's.
   The published figures are those that its text gives. YOLOv5s and YOLOv6n are as Ultralytics configures them,
   under YOLOv8's head and loss. The paper's cost for YoloOW implies 640 px, and its authors train at 1280.
+  YOLOv10s's mAP50 is the 63.9% of the introduction; the stated gap to DFLM-YOLO gives 63.8%.
 rows:
   - label: "YOLOv5s"
     experiment: yolov5s
@@ -21,7 +22,7 @@ rows:
     published: {mAP50: 0.623, ms: 4.5, derived: [mAP50]}
   - label: "YOLOv10s"
     experiment: yolov10s
-    published: {mAP50: 0.638, ms: 1.0, derived: [mAP50]}
+    published: {mAP50: 0.639, ms: 1.0}
   - label: "YoloOW"
     experiment: yoloow
     published: {mAP50: 0.731, ms: 4.5, params: 42, gflops: 96, derived: [params, gflops]}

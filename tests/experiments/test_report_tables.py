@@ -18,10 +18,11 @@ from openwater.experiments.report.ablation_columns import find_switches
 from openwater.experiments.report.comparability import find_departures
 from openwater.experiments.report.comparison_tables import differences_sheet, results_sheet
 from openwater.experiments.report.comparisons import Comparison, Entry, compare
+from openwater.experiments.report.latex import to_latex
 from openwater.experiments.report.measures import ACCURACY
 from openwater.experiments.report.outcomes import read_outcomes
 from openwater.experiments.report.published import published_sheet
-from openwater.experiments.report.table_formats import to_latex, to_markdown
+from openwater.experiments.report.table_formats import to_markdown
 from openwater.experiments.runs.stored import Run, StoredSettings, find_runs, read_runs
 from openwater.experiments.sweeps.protocol import compose_protocol
 from openwater.experiments.sweeps.tables import Row, Table, load_tables

@@ -18,5 +18,5 @@ def report(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> Report:
         with restoring_libraries():
             from openwater.experiments.report.assembly import write_report
 
-            page = write_report(settings.runs, settings.output, settings.metric, settings.examples)
+            page = write_report(settings)
     return Report(page.parent, page)

@@ -65,6 +65,7 @@ Turn runs into one HTML page, with each table as Markdown, CSV and LaTeX and eac
   openwater report runs=runs
   openwater report runs=runs/RUN output=paper/results
   openwater report runs=runs metric=mAP50 examples=8
+  openwater report runs=runs 'columns=[AP,AP50,params]' percent=false decimals=2
 
 `runs` is one run's folder, or any folder above runs and results of `openwater evaluate`.
 The last line printed is the page's path.

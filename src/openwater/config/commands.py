@@ -158,6 +158,9 @@ class ReportSettings:
     runs: Path  # one run's folder, or any folder above runs and results of `evaluate`
     output: Path | None  # None is RUNS/report
     metric: str  # for rankings, verdicts and the cost charts
+    columns: list[str] | None  # of the tables of results; None is the usual ones
+    percent: bool  # or fractions. CSV always has fractions
+    decimals: int | None = setting(least=0, most=6)  # of scores; None is a tenth of a point
     examples: int = setting(least=0)  # misses and false alarms in each gallery
 
 

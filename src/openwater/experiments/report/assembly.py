@@ -1,11 +1,14 @@
 """A report from start to end: find the runs, analyse each once, and fill a section for each comparison."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from openwater.errors import OpenwaterError, check_count, suggest
+from openwater.config.commands import ReportSettings
+from openwater.errors import OpenwaterError, suggest
 from openwater.experiments.report.analyses import Analyses, analyse_runs
 from openwater.experiments.report.breakdowns import compute_breakdowns
 from openwater.experiments.report.chart_style import report_style
@@ -14,13 +17,13 @@ from openwater.experiments.report.comparison_tables import (
     breakdown_sheet,
     classes_sheet,
     differences_sheet,
-    format_signed,
     results_sheet,
 )
 from openwater.experiments.report.comparisons import Comparison, compare, describe_data
 from openwater.experiments.report.galleries import draw_galleries
 from openwater.experiments.report.gallery_examples import Gallery, Window, choose_examples, cut_out_windows
-from openwater.experiments.report.measures import ACCURACY, Measure
+from openwater.experiments.report.measures import ACCURACY, Measure, check_columns
+from openwater.experiments.report.notation import Notation
 from openwater.experiments.report.page import Page
 from openwater.experiments.report.published import published_sheet
 from openwater.experiments.report.trials import Trials
@@ -29,14 +32,17 @@ from openwater.experiments.runs.stored import FoundRuns, find_runs
 log = logging.getLogger(__name__)
 
 
-def write_report(runs: Path, output: Path | None = None, metric: str = "AP", examples: int = 5) -> Path:
+def write_report(settings: ReportSettings) -> Path:
     """Returns the page's path."""
+    metric, examples, columns = settings.metric, settings.examples, settings.columns
     if metric not in ACCURACY:
         raise OpenwaterError(f"There is no metric {metric}. {suggest(metric, ACCURACY)}")
-    check_count("examples", examples, 0)
-    found_runs = find_runs(runs)
-    page = Page((output or found_runs.folder / "report").resolve())
-    comparisons = compare(found_runs, ACCURACY[metric])
+    if columns is not None:
+        check_columns(columns)
+    found_runs = find_runs(settings.runs)
+    page = Page((settings.output or found_runs.folder / "report").resolve())
+    notation = Notation(settings.percent, settings.decimals)
+    comparisons = [replace(one, notation=notation) for one in compare(found_runs, ACCURACY[metric])]
     finished = [run for run in found_runs.runs if run.status == "finished"]
     analyses = analyse_runs(finished, page.output / ".analyses")
     galleries = {comparison: choose_examples(comparison, analyses, examples) for comparison in comparisons}
@@ -49,7 +55,7 @@ def write_report(runs: Path, output: Path | None = None, metric: str = "AP", exa
     with report_style():
         for comparison in comparisons:
             log.info(f"Drawing {comparison.title}")
-            _add_section(page, comparison, analyses, ACCURACY[metric], galleries[comparison], pixels)
+            _add_section(page, comparison, analyses, ACCURACY[metric], columns, galleries[comparison], pixels)
     for note in notes:
         log.warning(note)
     return page.write(folder=found_runs.folder, runs=found_runs.runs, finished=len(finished), notes=notes)
@@ -70,6 +76,7 @@ def _add_section(
     comparison: Comparison,
     analyses: Analyses,
     metric: Measure,
+    columns: Sequence[str] | None,
     gallery: Gallery | None,
     pixels: dict[Window, np.ndarray],
 ) -> None:
@@ -79,19 +86,21 @@ def _add_section(
         section.items += page.add(section, trials.sheet(), trials.chart())
         section.finding = trials.finding()
     else:
-        section.items += page.add(section, results_sheet(comparison), differences_sheet(comparison))
+        section.items += page.add(
+            section, results_sheet(comparison, columns), differences_sheet(comparison, columns)
+        )
     if not comparison.scored:
-        section.items += page.add(section, published_sheet(comparison))
+        section.items += page.add(section, published_sheet(comparison, columns))
         return
     section.facts = _facts(comparison)
     charts, parts = Charts(comparison, analyses), compute_breakdowns(comparison, analyses)
     if not comparison.search:  # against the best of many, every difference would be biased
         section.finding = _finding(comparison, metric)
-        section.items += page.add(section, charts.differences(), published_sheet(comparison))
+        section.items += page.add(section, charts.differences(), published_sheet(comparison, columns))
     topics = {
         "Cost": page.add(section, charts.trade_offs(metric)),
         "Training": page.add(section, charts.training()),
-        "Classes": page.add(section, charts.per_class(), classes_sheet(comparison, charts.split)),
+        "Classes": page.add(section, charts.per_class(), classes_sheet(comparison, charts.split, columns)),
         "PR and confusion": page.add(section, charts.precision_recall(), charts.confusion()),
         "Size and flight": page.add(section, charts.breakdown(parts), breakdown_sheet(comparison, parts)),
         "Gallery": page.add(section, *draw_galleries(gallery, pixels)) if gallery else [],
@@ -116,7 +125,9 @@ def _finding(comparison: Comparison, metric: Measure) -> str:
     by_verdict: dict[str, list[str]] = {"better": [], "worse": [], "within noise": [], "unknown": []}
     for entry in comparison.scored:
         if difference := comparison.difference(entry, metric):
-            by_verdict[difference.verdict].append(f"“{entry.label}” {format_signed(difference.value)}")
+            by_verdict[difference.verdict].append(
+                f"“{entry.label}” {comparison.notation.signed(difference.value)}"
+            )
     sentences = [
         f"{'Seed noise is unknown' if verdict == 'unknown' else verdict.capitalize()}: "
         + (", ".join(rows) if len(rows) <= 7 else f"{len(rows)} rows")
@@ -125,7 +136,12 @@ def _finding(comparison: Comparison, metric: Measure) -> str:
         if rows
     ]
     return (
-        " ".join([f"{metric.heading} against “{comparison.baseline.label}”.", *sentences])
+        " ".join(
+            [
+                f"{comparison.notation.titled(metric.heading)} against “{comparison.baseline.label}”.",
+                *sentences,
+            ]
+        )
         if sentences
         else ""
     )

@@ -1,4 +1,4 @@
-"""The charts of one comparison. A row keeps its colour and its marker in all of them."""
+"""The charts of one comparison. A row keeps its colour, marker and dashes in all of them."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,15 @@ from matplotlib.ticker import MaxNLocator
 from openwater.evaluation.breakdowns import RECALLS
 from openwater.experiments.report.analyses import Analyses
 from openwater.experiments.report.breakdowns import Breakdown
-from openwater.experiments.report.chart_style import INK, MUTED, Drawing, make_panels, short_names, shorten
+from openwater.experiments.report.chart_style import (
+    INK,
+    MUTED,
+    Drawing,
+    make_panels,
+    score_axis,
+    short_names,
+    shorten,
+)
 from openwater.experiments.report.comparisons import Comparison, Entry
 from openwater.experiments.report.measures import ACCURACY, COST, Measure, of_class
 from openwater.experiments.report.significance import CONFIDENCE, Spread
@@ -33,13 +41,25 @@ COLOURS = (
     "#b5bd00",
 )
 MARKERS = "sD^vPX<>ph"
+DASHES = (  # on and off, in line widths. The baseline is solid.
+    (4, 1.5),
+    (1, 1.2),
+    (5, 1.2, 1, 1.2),
+    (2.2, 2.2),
+    (8, 2),
+    (4, 1.2, 1, 1.2, 1, 1.2),
+    (1, 3),
+    (7, 1.2, 3, 1.2),
+    (1, 1, 1, 3.5),
+    (4, 4),
+)
 MOST_CLASSES = 12  # the table has them all
-HISTORY_TITLES = {"AP": "COCO AP", "APs": "COCO APs", "paper_mAP50": "Papers' mAP50"}
+HISTORY_TITLES = {"AP": "COCO AP", "APs": "COCO APs", "paper_mAP50": "YOLO-style mAP50"}
 
 
 class Charts:
     def __init__(self, comparison: Comparison, analyses: Analyses) -> None:
-        self.comparison, self.analyses = comparison, analyses
+        self.comparison, self.analyses, self.notation = comparison, analyses, comparison.notation
         self.entries = comparison.drawn
         self.split = analyses.splits.get(self.entries[0].fingerprint)
         self.analysed = [entry for entry in self.entries if analyses.of(entry)]
@@ -48,8 +68,12 @@ class Charts:
         self.mean_note = ", averaged over seeds" if self.has_seeds else ""
         others = [entry for entry in self.entries if entry is not comparison.baseline]
         self.looks: dict[Entry, dict[str, Any]] = {comparison.baseline: {"color": INK, "marker": "o"}}
-        for entry, colour, marker in zip(others, COLOURS, MARKERS, strict=False):
+        self.lines = {comparison.baseline: self.looks[comparison.baseline] | _along_a_line("-", 0)}
+        for number, (entry, colour, marker, dashes) in enumerate(
+            zip(others, COLOURS, MARKERS, DASHES, strict=False), 1
+        ):
             self.looks[entry] = {"color": colour, "marker": marker}
+            self.lines[entry] = self.looks[entry] | _along_a_line((0, dashes), number / len(self.entries))
         self.classes, self.class_note = comparison.classes, ""
         if len(self.classes) > MOST_CLASSES:
             counts = (
@@ -75,9 +99,10 @@ class Charts:
                     axes.errorbar(
                         difference.value, position, xerr=difference.margin, **self.looks[entry], **hollow
                     )
-            labels = short_names([entry.label for entry in others]) if axes is grid[0] else []
-            axes.set_yticks(range(len(others)), labels, color=INK)
-            axes.set(title=f"Δ {measure.heading}", ylim=(len(others) - 0.4, -0.6))
+            axes.set_yticks(range(len(others)), short_names([entry.label for entry in others], 24), color=INK)
+            axes.tick_params(labelleft=axes is grid[0])
+            score_axis(axes.xaxis, self.notation, f"Δ {measure.heading}")
+            axes.set(label=measure.heading, ylim=(len(others) - 0.4, -0.6))
             axes.xaxis.set_major_locator(MaxNLocator(4))
         caption = (
             f"Bars are {CONFIDENCE:.0%} confidence intervals. "
@@ -98,14 +123,17 @@ class Charts:
             return None
         figure, grid = make_panels(len(pairs), 3, 2.9)
         titles = {latency: "ms per image in batches", size: "Parameters (M)", accuracy: accuracy.heading}
+        names = {latency: "latency", size: "parameters", accuracy: accuracy.heading}
         for axes, (x, y) in zip(grid, pairs, strict=True):
             for entry in self.entries:
                 if (across := entry.spread(x)) and (up := entry.spread(y)):
                     axes.errorbar(across.mean, up.mean, up.deviation, markersize=7, **self.looks[entry])
-            axes.set(xlabel=titles[x], ylabel=titles[y])
+            axes.set(label=f"{names[y]} by {names[x]}", xlabel=titles[x], ylabel=titles[y])
+            if y is accuracy:
+                score_axis(axes.yaxis, self.notation, y.heading)
             axes.margins(0.12)
             axes.xaxis.set_major_locator(MaxNLocator(5))
-        self._legend(figure, [entry for entry in self.entries if entry.spread(size) or entry.spread(latency)])
+        self.legend(figure, [entry for entry in self.entries if entry.spread(size) or entry.spread(latency)])
         ways = {run.get("profile", "timed_on") for entry in self.entries for run in entry.runs} - {None}
         caption = "Each row's mean." + self.bars_note
         if len(ways) > 1:
@@ -127,14 +155,16 @@ class Charts:
             for entry, history in histories.items():
                 if column in history:
                     values = history[column].dropna().groupby(level="epoch").agg(["mean", "min", "max"])
-                    look, size = self.looks[entry], 3.5 if len(values) <= 12 else 0
-                    axes.plot(values.index, values["mean"], markersize=size, **look)
+                    look = self.lines[entry] | ({"markevery": 1} if len(values) <= 12 else {})
+                    axes.plot(values.index, values["mean"], **look)
                     axes.fill_between(
                         values.index, values["min"], values["max"], fc=look["color"], alpha=0.15
                     )
-            axes.set(title=title, xlabel="Epoch")
+            axes.set(label=column, xlabel="Epoch", ylabel=title)
+            if column in HISTORY_TITLES:
+                score_axis(axes.yaxis, self.notation, title)
             axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5], integer=True, min_n_ticks=1))
-        self._legend(figure, list(histories))
+        self.legend(figure, list(histories), lines=True)
         caption = "Validation accuracy and training losses."
         if self.has_seeds:
             caption += " Bands span the seeds."
@@ -145,20 +175,21 @@ class Charts:
             return None
         figure, grid = make_panels(3, 3, len(self.classes) * (0.09 * len(self.entries) + 0.18) + 0.6)
         for axes, key in zip(grid, ("P", "R", "AP"), strict=True):
-            for entry, offset in zip(self.entries, self._offsets(), strict=True):
+            for entry, offset in zip(self.entries, self.offsets(), strict=True):
                 means, deviations = _means_and_deviations(
                     [entry.spread(of_class(name, key)) for name in self.classes]
                 )
                 places = np.arange(len(self.classes)) + offset
                 axes.errorbar(means, places, xerr=deviations, ls="", markersize=4.5, **self.looks[entry])
-            labels = short_names(self.classes) if axes is grid[0] else []
-            axes.set_yticks(range(len(self.classes)), labels, color=INK)
-            axes.set(title=key, xlim=(-0.03, 1.03), ylim=(len(self.classes) - 0.5, -0.5))
+            axes.set_yticks(range(len(self.classes)), short_names(self.classes, 24), color=INK)
+            axes.tick_params(labelleft=axes is grid[0])
+            score_axis(axes.xaxis, self.notation, key)
+            axes.set(label=key, xlim=(-0.03, 1.03), ylim=(len(self.classes) - 0.5, -0.5))
             axes.grid(False, axis="y")
             for band in range(0, len(self.classes), 2):
                 axes.axhspan(band - 0.5, band + 0.5, fc="#f4f6f8", zorder=0)
-        self._legend(figure, self.entries)
-        caption = "The papers' P and R, and COCO's AP." + self.bars_note + self.class_note
+        self.legend(figure, self.entries)
+        caption = "YOLO-style P and R, and COCO's AP." + self.bars_note + self.class_note
         return Drawing("classes", "P, R and AP by class", caption, figure)
 
     def precision_recall(self) -> Drawing | None:
@@ -171,28 +202,27 @@ class Charts:
         for axes, (title, labels) in zip(grid, shown, strict=True):
             for entry in self.analysed:
                 precision = np.mean([seed.precision[labels] for seed in self.analyses.of(entry)], (0, 1))
-                axes.plot(RECALLS, precision, color=self.looks[entry]["color"])
-            axes.set(title=title, xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(-0.01, 1.02))
-        self._legend(figure, self.analysed)
+                axes.plot(RECALLS, precision, **self.lines[entry])
+            axes.set(title=title, xlim=(0, 1), ylim=(-0.01, 1.02))
+            score_axis(axes.xaxis, self.notation, "Recall")
+            score_axis(axes.yaxis, self.notation, "Precision")
+        self.legend(figure, self.analysed, lines=True)
         caption = f"At IoU 0.5{self.mean_note}.{self.class_note}"
         return Drawing("precision_recall", "Precision and recall", caption, figure)
 
     def confusion(self) -> Drawing | None:
         if not (self.split and self.analysed):
             return None
-        names = short_names([*self.split.classes, "background"], 22)
+        names = short_names([*self.split.classes, "background"], 14)
         per_line = _matrices_per_line(len(names))
-        figure, grid = make_panels(len(self.analysed), per_line, 6.6 / per_line, extra=1.2)
+        figure, grid = make_panels(len(self.analysed), per_line, 6.6 / per_line + 1, extra=0)
         for number, (axes, entry) in enumerate(zip(grid, self.analysed, strict=True)):
             _draw_counts(axes, np.mean([seed.confusion for seed in self.analyses.of(entry)], 0))
             axes.set_title(shorten(entry.label))
-            axes.set_xticks(range(len(names)), [])
-            axes.set_yticks(range(len(names)), [])
-            if number // per_line == (len(grid) - 1) // per_line:  # the lowest line
-                axes.set_xticklabels(names, rotation=35, ha="right", rotation_mode="anchor")
-                axes.set_xlabel("Predicted")
-            if number % per_line == 0:
-                axes.set(yticklabels=names, ylabel="True")
+            axes.set_xticks(range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor")
+            axes.set_yticks(range(len(names)), names)
+            axes.set(xlabel="Predicted", ylabel="True")
+            axes.tick_params(labelleft=number % per_line == 0)
         caption = (
             f"Counts{self.mean_note}, at IoU 0.5 and the confidence of P and R; "
             "the shade is the share of the true class. "
@@ -205,29 +235,36 @@ class Charts:
             return None
         figure, grid = make_panels(len(breakdowns), 3, 2.9)
         for axes, part in zip(grid, breakdowns, strict=True):
-            for entry, offset in zip(self.entries, self._offsets(), strict=True):
+            for entry, offset in zip(self.entries, self.offsets(), strict=True):
                 means, deviations = _means_and_deviations([band.figures[entry] for band in part.bands])
                 axes.errorbar(np.arange(len(means)) + offset, means, deviations, ls="", **self.looks[entry])
             names = [band.name + (f"\nn = {band.objects:,}" if band.objects else "") for band in part.bands]
             axes.set_xticks(range(len(names)), names)
-            axes.set(title=part.title, ylabel=part.measure, xlim=(-0.5, len(names) - 0.5))
+            axes.set(title=part.title, xlim=(-0.5, len(names) - 0.5))
+            score_axis(axes.yaxis, self.notation, part.measure)
             axes.set_ylim(np.clip(axes.get_ylim(), -0.02, 1.02).tolist())
             axes.grid(False, axis="x")
-        self._legend(figure, self.entries)
+        self.legend(figure, self.entries)
         title = "Accuracy by " + ", ".join(part.title.lower() for part in breakdowns)
         return Drawing("breakdown", title, "n counts objects." + self.bars_note, figure)
 
-    def _offsets(self) -> np.ndarray:
+    def offsets(self) -> np.ndarray:
         """That set the rows side by side around one tick."""
         count = len(self.entries)
         return (np.arange(count) - (count - 1) / 2) * min(0.14, 0.75 / count)
 
-    def _legend(self, figure: Figure, entries: Sequence[Entry]) -> None:
+    def legend(self, figure: Figure, entries: Sequence[Entry], lines: bool = False) -> None:
         labels = short_names([entry.label for entry in entries], 44)
-        fitting = max(int(figure.get_figwidth() / (0.075 * max(map(len, labels)) + 0.6)), 1)
+        fitting = max(int(figure.get_figwidth() / (0.075 * max(map(len, labels)) + 0.7)), 1)
         columns = math.ceil(len(labels) / math.ceil(len(labels) / fitting))
-        handles = [Line2D([], [], **self.looks[entry]) for entry in entries]
+        looks = (self.lines[entry] if lines else self.looks[entry] | {"linestyle": ""} for entry in entries)
+        handles = [Line2D([], [], **look) for look in looks]
         figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+
+
+def _along_a_line(dashes: Any, phase: float) -> dict[str, Any]:
+    """A few markers, staggered by `phase` so that those of lines that coincide do not hide each other."""
+    return {"linestyle": dashes, "markersize": 4, "markevery": (0.25 * phase, 0.25)}
 
 
 def _means_and_deviations(figures: Sequence[Spread | None]) -> tuple[list[float], list[float]]:

@@ -1,63 +1,38 @@
 """The tables of one comparison."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 from openwater.data.index import Split
 from openwater.experiments.report.ablation_columns import find_switches
 from openwater.experiments.report.breakdowns import Breakdown
-from openwater.experiments.report.comparisons import Comparison, Entry
-from openwater.experiments.report.measures import ACCURACY, COST, Measure, of_class
-from openwater.experiments.report.significance import CONFIDENCE, Difference, Spread
-from openwater.experiments.report.table_formats import NOTHING, TICK, Cell, Column, Sheet
+from openwater.experiments.report.cells import (
+    ROW,
+    WITH_SPREAD,
+    best_in_bold,
+    by_rows,
+    cost_cell,
+    difference_cell,
+    label_cell,
+    switch_cell,
+)
+from openwater.experiments.report.comparisons import Comparison
+from openwater.experiments.report.measures import (
+    ACCURACY,
+    CLASS_KEYS,
+    COST,
+    SEEDS,
+    TRAINING,
+    Measure,
+    chosen_measures,
+    of_class,
+)
+from openwater.experiments.report.significance import CONFIDENCE
+from openwater.experiments.report.table_formats import NOTHING, Cell, Column, Sheet
 from openwater.experiments.report.training_columns import TRAINING_COLUMNS, describe_pretraining
 
-ROW = Column("Row", kind="text")
-WITH_SPREAD = ("", "sd")
-CLASS_KEYS = ("P", "R", "AP50", "AP")
 MOST_SWITCHES = 8  # in a ranking, whose models need have nothing in common
-
-
-def figure_cell(figure: Spread | None, decimals: int = 3, style: str = "") -> Cell:
-    if figure is None:
-        return Cell()
-    detail = "" if figure.deviation is None else f"± {figure.deviation:.{decimals}f}"
-    return Cell(f"{figure.mean:.{decimals}f}", (figure.mean, figure.deviation), detail, style)
-
-
-def cost_cell(entry: Entry, measure: Measure) -> Cell:
-    figure = entry.spread(measure)
-    return Cell(f"{figure.mean:.{measure.decimals}f}", (figure.mean,)) if figure else Cell()
-
-
-def label_cell(entry: Entry) -> Cell:
-    if entry.runs:
-        return Cell.plain(entry.label)
-    if entry.row.not_built:
-        state = "not built"
-    elif entry.unscored:
-        state = "not scored"
-    else:
-        state = "no finished run"
-    return Cell.plain(f"{entry.label} ({state})", "quiet")
-
-
-def _switch_cell(is_on: bool) -> Cell:
-    return Cell(TICK, (1,)) if is_on else Cell("", (0,))
-
-
-def format_signed(value: float) -> str:
-    return f"{value:+z.3f}".replace("-", "−")
-
-
-def _best_in_bold(figures: Iterable[Spread | None]) -> list[Cell]:
-    column = list(figures)
-    means = {figure.mean for figure in column if figure}
-    best = max(means) if len(means) > 1 else None
-    return [figure_cell(figure, style="best" if figure and figure.mean == best else "") for figure in column]
-
-
-def _rows(columns: Iterable[list[Cell]]) -> list[list[Cell]]:
-    return [list(row) for row in zip(*columns, strict=True)]
+MOST_CLASSES_ACROSS = 12  # more would not fit a page, and go down the rows
 
 
 def seed_notes(comparison: Comparison) -> list[str]:
@@ -66,13 +41,16 @@ def seed_notes(comparison: Comparison) -> list[str]:
     single = [entry.label for entry in comparison.scored if len(entry.runs) == 1]
     if len(single) == len(comparison.scored):
         return ["Each row has one seed, so seed noise is unknown."]
-    notes = ["Mean ± standard deviation over seeds."]
+    counts = {len(entry.runs) for entry in comparison.scored} - {1}
+    seeds = f"{min(counts)} to {max(counts)}" if len(counts) > 1 else min(counts)
+    notes = [f"Mean ± standard deviation over {seeds} seeds."]
     if single:
         notes.append(f"With one seed, seed noise is unknown for {', '.join(single)}.")
     return notes
 
 
-def results_sheet(comparison: Comparison) -> Sheet:
+def results_sheet(comparison: Comparison, chosen: Sequence[str] | None = None) -> Sheet:
+    """`chosen` is the report's `columns`."""
     entries, differing = comparison.entries, [] if comparison.whole_models else find_switches(comparison)
     notes = [*comparison.notes, *seed_notes(comparison)]
     too_many = comparison.featured and len(differing) > MOST_SWITCHES
@@ -82,24 +60,31 @@ def results_sheet(comparison: Comparison) -> Sheet:
     columns = {ROW: [label_cell(entry) for entry in entries]}
     for switch in differing:
         columns[Column(switch.name, switch.group, kind="switch")] = [
-            _switch_cell(entry in switch.entries) if entry.settings else Cell() for entry in entries
+            switch_cell(entry in switch.entries) if entry.settings else Cell() for entry in entries
         ]
-    if comparison.whole_models or too_many:
+    if chosen is None:
+        described = [TRAINING, SEEDS] if comparison.whole_models or too_many else [SEEDS]
+    else:
+        described = list(chosen)
+    if TRAINING in described:
         for heading, describe in TRAINING_COLUMNS.items():
             columns[Column(heading, "Training", kind="text")] = [
                 Cell.plain(describe(entry.settings)) if entry.settings else Cell() for entry in entries
             ]
-    columns[Column("Seeds")] = [Cell.plain(len(entry.runs)) for entry in entries]
-    for measure in ACCURACY.values():
-        column = Column(measure.heading, measure.group, WITH_SPREAD)
-        columns[column] = _best_in_bold(entry.spread(measure) for entry in entries)
-    for measure in COST.values():
-        columns[Column(measure.heading, measure.group)] = [cost_cell(entry, measure) for entry in entries]
-    notes += _run_notes(comparison)
-    return Sheet("results", "Results", list(columns), _rows(columns.values()), notes)
+    if SEEDS in described:
+        columns[Column("Seeds")] = [Cell.plain(len(entry.runs)) for entry in entries]
+    measures = chosen_measures(chosen)
+    for measure in measures:
+        if measure.is_score:
+            column = Column(measure.heading, measure.group, WITH_SPREAD)
+            columns[column] = best_in_bold((entry.spread(measure) for entry in entries), comparison.notation)
+        else:
+            columns[Column(measure.heading, measure.group)] = [cost_cell(entry, measure) for entry in entries]
+    notes += _run_notes(comparison, measures)
+    return Sheet("results", "Results", list(columns), by_rows(columns.values()), notes)
 
 
-def _run_notes(comparison: Comparison) -> list[str]:
+def _run_notes(comparison: Comparison, shown: Sequence[Measure]) -> list[str]:
     def labels_by(*keys: str) -> dict[object, list[str]]:
         found: dict[object, list[str]] = {}
         for entry in comparison.scored:
@@ -111,13 +96,14 @@ def _run_notes(comparison: Comparison) -> list[str]:
     def listed(found: dict[object, list[str]]) -> str:
         return "; ".join(f"{value} for {', '.join(labels)}" for value, labels in found.items())
 
-    notes = []
-    if timed := labels_by("profile", "timed_on"):
+    notes, shows_speed = [], COST["fps"] in shown or COST["ms"] in shown
+    if shows_speed and (timed := labels_by("profile", "timed_on")):
         how = f"Timed on {next(iter(timed))}" if len(timed) == 1 else f"Not timed alike: {listed(timed)}"
         notes.append(f"FPS is at batch 1 and ms/image in batches of up to 16, or 4 on a CPU. {how}.")
-    if untimed := [entry.label for entry in comparison.scored if not entry.spread(COST["fps"])]:
+    untimed = [entry.label for entry in comparison.scored if not entry.spread(COST["fps"])]
+    if shows_speed and untimed:
         notes.append(f"Not timed: {', '.join(untimed)}.")
-    if len(labels_by("profile", "image_size")) > 1:
+    if (shows_speed or COST["gflops"] in shown) and len(labels_by("profile", "image_size")) > 1:
         notes.append("GFLOPs and speeds are for a square of each row's own input size.")
     if len(caps := labels_by("metrics", "detection_cap")) > 1:
         notes.append(f"The detections scored per image differ: {listed(caps)}.")
@@ -147,15 +133,19 @@ def _run_notes(comparison: Comparison) -> list[str]:
     return notes
 
 
-def differences_sheet(comparison: Comparison) -> Sheet | None:
+def differences_sheet(comparison: Comparison, chosen: Sequence[str] | None = None) -> Sheet | None:
     baseline = comparison.baseline
     others = [entry for entry in comparison.scored if entry is not baseline]
-    if not baseline.runs or not others:
+    measures = [measure for measure in chosen_measures(chosen) if measure.is_score]
+    if not baseline.runs or not others or not measures:
         return None
     fields = ("", "low", "high", "verdict")
-    columns = [ROW, *(Column(f"Δ {measure.heading}", measure.group, fields) for measure in ACCURACY.values())]
+    columns = [ROW, *(Column(f"Δ {measure.heading}", measure.group, fields) for measure in measures)]
     rows = [
-        [label_cell(entry), *(_difference_cell(comparison.difference(entry, m)) for m in ACCURACY.values())]
+        [
+            label_cell(entry),
+            *(difference_cell(comparison.difference(entry, m), comparison.notation) for m in measures),
+        ]
         for entry in others
     ]
     unknown = [entry.label for entry in others if min(len(entry.runs), len(baseline.runs)) == 1]
@@ -173,43 +163,52 @@ def differences_sheet(comparison: Comparison) -> Sheet | None:
     return Sheet("differences", f"Differences from {baseline.label}", columns, rows, notes, warning)
 
 
-def _difference_cell(difference: Difference | None) -> Cell:
-    if difference is None:
-        return Cell()
-    (value, margin), verdict = difference, difference.verdict
-    if margin is None:
-        return Cell(format_signed(value), (value, None, None, "seed noise unknown"))
-    low, high, is_noise = value - margin, value + margin, verdict == "within noise"
-    interval = f"[{format_signed(low)}, {format_signed(high)}]"
-    return Cell(
-        f"≈ {format_signed(value)}" if is_noise else format_signed(value),
-        (value, low, high, verdict),
-        interval,
-        "quiet" if is_noise else verdict,
-    )
-
-
-def classes_sheet(comparison: Comparison, split: Split | None) -> Sheet:
-    entries = comparison.scored
+def classes_sheet(comparison: Comparison, split: Split | None, chosen: Sequence[str] | None = None) -> Sheet:
+    """A block for each metric, with the classes across the columns."""
+    entries, classes = comparison.scored, comparison.classes
+    keys = [key for key in chosen or () if key in CLASS_KEYS or key.startswith("mAP")] or CLASS_KEYS
     counts = dict(zip(split.classes, split.class_counts().tolist(), strict=True)) if split else {}
-    columns = [Column("Class", kind="text"), Column("Objects"), ROW]
-    columns += [Column(ACCURACY[key].heading, ACCURACY[key].group, WITH_SPREAD) for key in CLASS_KEYS]
-    rows = []
-    for name in comparison.classes:
-        heads = [Cell.plain(name), Cell.plain(counts.get(name, NOTHING))]
-        figures = (
-            _best_in_bold(entry.spread(of_class(name, key)) for entry in entries) for key in CLASS_KEYS
+    labels = [label_cell(entry) for entry in entries]
+    scores = {
+        (name, key): best_in_bold(
+            (entry.spread(of_class(name, key)) for entry in entries), comparison.notation
         )
-        for number, row in enumerate(_rows([[label_cell(entry) for entry in entries], *figures])):
-            rows.append([*(Cell("", head.data) if number else head for head in heads), *row])
-    notes = [*seed_notes(comparison), "P and R are at IoU 0.5 and each run's confidence of best mean F1."]
-    if empty := [
-        name for name in entries[0].runs[0].get("metrics", "per_class") if name not in comparison.classes
-    ]:
+        for name in classes
+        for key in keys
+    }
+    notes = seed_notes(comparison)
+    if {"P", "R"} & set(keys):
+        notes.append("P and R are at IoU 0.5 and each run's confidence of best mean F1.")
+    if empty := [name for name in entries[0].runs[0].get("metrics", "per_class") if name not in classes]:
         notes.append(f"Without objects, and so in no mean: {', '.join(empty)}.")
-    return Sheet(
-        "classes", "By class", columns, rows, notes, rules=frozenset(range(0, len(rows), len(entries)))
+
+    def in_blocks(heads: list[Column], figures: list[Column], blocks: list[list[list[Cell]]]) -> Sheet:
+        rows = [row for block in blocks for row in by_rows(block)]
+        rules = frozenset(range(0, len(rows) + 1, len(entries)))
+        return Sheet("classes", "By class", [*heads, ROW, *figures], rows, notes, rules=rules)
+
+    def once(value: str | int) -> list[Cell]:
+        return [Cell.plain(value), *[Cell("", (value,))] * (len(entries) - 1)]
+
+    down = in_blocks(
+        [Column("Class", kind="text"), Column("Objects")],
+        [Column(ACCURACY[key].heading, ACCURACY[key].group, WITH_SPREAD) for key in keys],
+        [
+            [once(name), once(counts.get(name, NOTHING)), labels, *(scores[name, key] for key in keys)]
+            for name in classes
+        ],
     )
+    if len(classes) > MOST_CLASSES_ACROSS:
+        return down
+    across = in_blocks(
+        [Column("Metric", kind="text")],
+        [Column(name) for name in classes],
+        [[once(ACCURACY[key].heading), labels, *(scores[name, key] for name in classes)] for key in keys],
+    )
+    totals = (
+        [Cell.plain(value, "quiet") for value in ("Objects", "", *map(counts.get, classes))] if counts else []
+    )
+    return replace(across, rows=[*across.rows, totals] if totals else across.rows, records=down)
 
 
 def breakdown_sheet(comparison: Comparison, breakdowns: Sequence[Breakdown]) -> Sheet:
@@ -219,15 +218,15 @@ def breakdown_sheet(comparison: Comparison, breakdowns: Sequence[Breakdown]) -> 
         for band in part.bands:
             count = Cell() if band.objects is None else Cell.plain(band.objects, "quiet")
             column = Column(band.name, f"{part.measure} by {part.title.lower()}", WITH_SPREAD)
-            columns[column] = [*_best_in_bold(band.figures.values()), count]
+            columns[column] = [*best_in_bold(band.figures.values(), comparison.notation), count]
     notes = [*seed_notes(comparison), "AP by size is COCO's, by area in the original image."]
     if len(breakdowns) > 1:
         notes.append(
-            "mAP50 is the papers', over the classes that a band holds; bands hold different classes, "
+            "mAP50 is YOLO-style, over the classes that a band holds; bands hold different classes, "
             "so compare rows within a band. Frames without the metadata are in no band. "
             "A pitch of 90° is straight down."
         )
     title = "By size and flight conditions" if len(breakdowns) > 1 else "By size"
     return Sheet(
-        "breakdown", title, list(columns), _rows(columns.values()), notes, rules=frozenset([len(entries)])
+        "breakdown", title, list(columns), by_rows(columns.values()), notes, rules=frozenset([len(entries)])
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from openwater.experiments.report.measures import Measure
+from openwater.experiments.report.notation import Notation
 from openwater.experiments.report.protocols import read_protocol
 from openwater.experiments.report.significance import Difference, Spread, difference, spread
 from openwater.experiments.runs.identity import digest
@@ -55,6 +56,7 @@ class Comparison:
     split: str = "val"
     whole_models: bool = False
     search: dict[str, Any] | None = None  # its trials, if its rows are those of a search
+    notation: Notation = field(default_factory=Notation)
 
     @property
     def scored(self) -> list[Entry]:

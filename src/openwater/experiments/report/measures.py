@@ -1,10 +1,13 @@
 """The figures that a report shows, and where a result keeps each."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from openwater.errors import OpenwaterError, suggest
+from openwater.experiments.report.table_formats import YOLO_STYLE
 from openwater.experiments.runs.stored import Run
 
-PAPERS, COCO = "Papers' metrics", "COCO"
+COCO = "COCO"
 
 
 @dataclass(frozen=True)
@@ -12,8 +15,12 @@ class Measure:
     heading: str
     group: str
     keys: tuple[str, ...]
-    decimals: int = 3
+    decimals: int | None = None  # None for a score, which the report's notation writes
     unit: float = 1
+
+    @property
+    def is_score(self) -> bool:
+        return self.decimals is None
 
     def of(self, run: Run) -> float | None:
         value = run.get(*self.keys)
@@ -22,10 +29,10 @@ class Measure:
 
 # By the names that a sweep's published figures use.
 ACCURACY = {
-    "P": Measure("P", PAPERS, ("metrics", "paper", "P")),
-    "R": Measure("R", PAPERS, ("metrics", "paper", "R")),
-    "mAP50": Measure("mAP50", PAPERS, ("metrics", "paper", "mAP50")),
-    "mAP50_95": Measure("mAP50:95", PAPERS, ("metrics", "paper", "mAP50_95")),
+    "P": Measure("P", YOLO_STYLE, ("metrics", "paper", "P")),
+    "R": Measure("R", YOLO_STYLE, ("metrics", "paper", "R")),
+    "mAP50": Measure("mAP50", YOLO_STYLE, ("metrics", "paper", "mAP50")),
+    "mAP50_95": Measure("mAP50:95", YOLO_STYLE, ("metrics", "paper", "mAP50_95")),
     "AP": Measure("AP", COCO, ("metrics", "AP")),
     "AP50": Measure("AP50", COCO, ("metrics", "AP50")),
     "APs": Measure("APs", COCO, ("metrics", "APs")),
@@ -36,6 +43,10 @@ COST = {
     "fps": Measure("FPS", "Speed", ("profile", "fps"), 1),
     "ms": Measure("ms/image", "Speed", ("profile", "ms_per_image"), 2),
 }
+# Shown only when `columns` names them.
+OPTIONAL = {key: Measure(key, COCO, ("metrics", key)) for key in ("AP75", "APm", "APl", "AR1", "AR10")}
+SEEDS, TRAINING = "seeds", "training"  # columns that describe a row, and measure nothing
+CLASS_KEYS = ("P", "R", "AP50", "AP")
 
 
 def of_class(name: str, key: str) -> Measure:
@@ -43,3 +54,25 @@ def of_class(name: str, key: str) -> Measure:
     whole = ACCURACY[key]
     place = ("metrics", "paper") if key.startswith("mAP") else ("metrics",)
     return Measure(whole.heading, whole.group, (*place, "per_class", name, key))
+
+
+def chosen_measures(columns: Sequence[str] | None) -> list[Measure]:
+    """Those that `report columns=` names, in its order."""
+    if columns is None:
+        return list((ACCURACY | COST).values())
+    return [_measures()[key] for key in columns if key not in (SEEDS, TRAINING)]
+
+
+def check_columns(columns: Iterable[str]) -> None:
+    known, given = [*_measures(), SEEDS, TRAINING], list(columns)
+    for key in given:
+        if key not in known:
+            raise OpenwaterError(f"There is no column {key}. {suggest(key, known)}")
+        if given.count(key) > 1:
+            raise OpenwaterError(f"columns has {key} twice. Give it once.")
+    if not chosen_measures(given):
+        raise OpenwaterError("columns names nothing to measure. Give some, as in columns=[AP,AP50,params].")
+
+
+def _measures() -> dict[str, Measure]:
+    return ACCURACY | COST | OPTIONAL

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from openwater.errors import OpenwaterError
 from openwater.experiments.report.chart_style import WIDTH, Drawing, render
-from openwater.experiments.report.table_formats import FORMATS, Sheet
+from openwater.experiments.report.latex import to_latex
+from openwater.experiments.report.table_formats import Sheet, to_csv, to_markdown
 from openwater.files import write_file, write_json
 from openwater.outputs import check_free
 
@@ -31,6 +33,7 @@ class ShownFigure:
     picture: str
     share: float  # of the page's width
     file: str
+    charts: list[tuple[str, str]]  # the name and the file of each panel's own PDF
 
 
 Shown = ShownTable | ShownFigure
@@ -50,14 +53,13 @@ class Page:
     def __init__(self, output: Path) -> None:
         self.output = output
         self.sections: list[Section] = []
+        self.slugs = Counter[str]()
         self.files: dict[str, str | bytes] = {}  # held back until it is known that none is in the way
         self.earlier = _written_before(output)
         check_free(output, {PAGE} - self.earlier)
 
     def section(self, name: str, title: str) -> Section:
-        stem = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:80] or "table"
-        twins = sum(section.slug.partition("-")[0] == stem for section in self.sections)
-        self.sections.append(Section(f"{stem}-{twins + 1}" if twins else stem, title))
+        self.sections.append(Section(_unused_slug(name, self.slugs, "table"), title))
         return self.sections[-1]
 
     def add(self, section: Section, *contents: Sheet | Drawing | None) -> list[Shown]:
@@ -70,21 +72,26 @@ class Page:
 
     def _table(self, section: Section, sheet: Sheet) -> ShownTable:
         title = section.title if sheet.name == "results" else f"{section.title}. {sheet.title}"
+        name = f"{section.slug}-{sheet.name}"
         exports = [
-            (label, f"tables/{section.slug}-{sheet.name}{suffix}", convert(sheet, title))
-            for label, (suffix, convert) in FORMATS.items()
+            ("Markdown", f"tables/{name}.md", to_markdown(sheet, title)),
+            ("CSV", f"tables/{name}.csv", to_csv(sheet)),
+            ("LaTeX", f"tables/{name}.tex", to_latex(sheet, title, name)),
         ]
         for _, file, text in exports:
             self.files[file] = text
         return ShownTable(sheet, exports)
 
     def _figure(self, section: Section, drawing: Drawing) -> ShownFigure:
-        pdf, picture = render(drawing)
-        file = f"figures/{section.slug}-{drawing.name}.pdf"
-        self.files[file] = pdf
-        return ShownFigure(
-            drawing.title, drawing.caption, picture, drawing.figure.get_figwidth() / WIDTH, file
-        )
+        share, stem = drawing.figure.get_figwidth() / WIDTH, f"figures/{section.slug}-{drawing.name}"
+        pdf, picture, panels = render(drawing)
+        self.files[f"{stem}.pdf"] = pdf
+        charts, taken = [], Counter[str]()
+        for name, panel in panels:
+            file = f"{stem}-{_unused_slug(name, taken, 'chart')}.pdf"
+            self.files[file] = panel
+            charts.append((name, file))
+        return ShownFigure(drawing.title, drawing.caption, picture, share, f"{stem}.pdf", charts)
 
     def write(self, **context: Any) -> Path:
         environment = Environment(
@@ -103,6 +110,13 @@ class Page:
                 path.unlink()
         write_json(self.output / WRITTEN, sorted(files))
         return self.output / PAGE
+
+
+def _unused_slug(name: str, taken: Counter[str], default: str) -> str:
+    """For a file's name, which LaTeX and every file system must accept."""
+    stem = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:80] or default
+    taken[stem] += 1
+    return f"{stem}-{taken[stem]}" if taken[stem] > 1 else stem
 
 
 def _written_before(output: Path) -> set[str]:

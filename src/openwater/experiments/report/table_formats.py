@@ -1,24 +1,17 @@
-"""A finished table, and its Markdown, CSV and LaTeX. In each, a name stays text."""
+"""A finished table, and its Markdown and CSV. In each, a name stays text."""
 
 import csv
 import io
 import re
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby, zip_longest
+from itertools import groupby, zip_longest
 
 TICK, NOTHING = "✓", "–"
+METHOD, YOLO_STYLE = "Method", "YOLO-style"
+CSV_NAMES = {METHOD: "Row", YOLO_STYLE: "Papers' metrics"}  # scripts look columns up by these
 # An underscore inside a word is no emphasis, and class names are full of them.
 MARKDOWN_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 SIGNED_WORDS = re.compile(r"[+-] [\w .,+–-]*( \([\w .,+–-]*\))?")
-LATEX_CHARACTERS = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    # At the start of a row, these would be read as part of the \\ before them.
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\`{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
-    | {"–": "--", "−": "$-$", "±": r"$\pm$", "×": r"$\times$", "≥": r"$\geq$", "≈": r"$\approx$"}
-    | {"²": "$^2$", "°": r"$^\circ$", "†": r"$^\dagger$", "Δ": r"$\Delta$", TICK: r"\checkmark{}"}
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +33,12 @@ class Cell:
     data: tuple[float | str | None, ...] = ()  # unrounded
     detail: str = ""  # in smaller type: a spread or an interval
     style: str = ""  # best, better, worse, quiet or published
+    is_percent: bool = False
+    latex: str | None = None  # the user's own, which LaTeX prints in place of the text
+
+    @property
+    def is_bold(self) -> bool:
+        return self.style in ("best", "better", "worse")
 
     @classmethod
     def plain(cls, value: str | int, style: str = "") -> "Cell":
@@ -55,6 +54,13 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     warning: str = ""  # travels with the title, since notes get cut
     rules: frozenset[int] = frozenset()  # the rows that start a block
+    records: "Sheet | None" = None  # for CSV, where programs want another layout than readers do
+
+    @property
+    def footnotes(self) -> list[str]:
+        """The notes, after the unit."""
+        is_percent = any(cell.is_percent for row in self.rows for cell in row)
+        return ["Scores are in percent.", *self.notes] if is_percent else self.notes
 
     @property
     def groups(self) -> list[tuple[str, int]]:
@@ -62,18 +68,18 @@ class Sheet:
         return [(name, len(list(run))) for name, run in groupby(column.group for column in self.columns)]
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", text).split())
 
 
 def _markdown_text(text: str) -> str:
-    return MARKDOWN_MARKUP.sub(r"\\\g<0>", _one_line(text))
+    return MARKDOWN_MARKUP.sub(r"\\\g<0>", one_line(text))
 
 
 def to_markdown(sheet: Sheet, title: str) -> str:
     def cell_text(cell: Cell) -> str:
         text = _markdown_text(cell.text)
-        return f"{f'**{text}**' if cell.style in ('best', 'better', 'worse') else text} {cell.detail}".strip()
+        return f"{f'**{text}**' if cell.is_bold else text} {cell.detail}".strip()
 
     alignments = {"text": ":--", "switch": ":-:", "figure": "--:"}
     lines = [
@@ -85,7 +91,7 @@ def to_markdown(sheet: Sheet, title: str) -> str:
         *(f"**{_markdown_text(text)}**" for text in (title, sheet.warning) if text),
         "\n".join(f"| {' | '.join(line)} |" for line in lines),
         # A note may start with a row's label, such as "+ DySample", which would open a list.
-        *(re.sub(r"^(\d*)([-+.)])(?= )", r"\1\\\2", _markdown_text(note)) for note in sheet.notes),
+        *(re.sub(r"^(\d*)([-+.)])(?= )", r"\1\\\2", _markdown_text(note)) for note in sheet.footnotes),
     ]
     return "\n\n".join(blocks) + "\n"
 
@@ -97,12 +103,16 @@ def _csv_value(value: float | str | None) -> float | str | None:
     return f" {value}" if SIGNED_WORDS.fullmatch(value) else f"'{value}"
 
 
-def to_csv(sheet: Sheet, title: str) -> str:
+def _csv_heading(column: Column) -> str:
+    return ": ".join(CSV_NAMES.get(name, name) for name in (column.group, column.heading) if name)
+
+
+def to_csv(sheet: Sheet) -> str:
     """Headings and unrounded figures alone, so that any program can read it."""
-    text = io.StringIO()
+    sheet, text = sheet.records or sheet, io.StringIO()
     writer = csv.writer(text)
     writer.writerow(
-        _csv_value(f"{column.full_heading} {name}".strip())
+        _csv_value(f"{_csv_heading(column)} {name}".strip())
         for column in sheet.columns
         for name in column.fields
     )
@@ -113,65 +123,3 @@ def to_csv(sheet: Sheet, title: str) -> str:
             for _, value in zip_longest(column.fields, cell.data)
         )
     return text.getvalue()
-
-
-def _latex_text(text: str) -> str:
-    pieces = re.split(r"(?<=-)(?=-)", _one_line(text))  # two hyphens would join into a dash
-    return "{}".join(piece.translate(LATEX_CHARACTERS) for piece in pieces)
-
-
-def to_latex(sheet: Sheet, title: str) -> str:
-    is_wide = len(sheet.columns) > 7  # then spreads go under their figures, or the type would be too small
-
-    def cell_text(cell: Cell) -> str:
-        text = _latex_text(cell.text)
-        if cell.style in ("best", "better", "worse"):
-            text = rf"\textbf{{{text}}}"
-        return rf"{text}\,{detail(cell)}" if cell.detail and not is_wide else text
-
-    def detail(cell: Cell) -> str:
-        return rf"{{\scriptsize {_latex_text(cell.detail)}}}" if cell.detail else ""
-
-    def heading(column: Column) -> str:
-        text = _latex_text(column.heading)
-        return rf"\rotatebox{{90}}{{{text}}}" if column.kind == "switch" else text
-
-    def line(cells: list[str]) -> str:
-        return " & ".join(cells) + r" \\"
-
-    alignments = {"text": "l", "switch": "c", "figure": "r"}
-    body = []
-    if any(name for name, _ in sheet.groups):
-        body.append(
-            line([rf"\multicolumn{{{span}}}{{c}}{{{_latex_text(name)}}}" for name, span in sheet.groups])
-        )
-        ends = zip(sheet.groups, accumulate(span for _, span in sheet.groups), strict=True)
-        body.append(
-            " ".join(rf"\cmidrule(lr){{{end - span + 1}-{end}}}" for (name, span), end in ends if name)
-        )
-    body.append(line([heading(column) for column in sheet.columns]))
-    for number, row in enumerate(sheet.rows):
-        if number == 0 or number in sheet.rules:
-            body.append(r"\midrule")
-        body.append(line([cell_text(cell) for cell in row]))
-        if is_wide and any(cell.detail for cell in row):
-            body[-1] += "[-3pt]"
-            body.append(line([detail(cell) for cell in row]))
-    lines = [
-        r"% Needs \usepackage{amssymb,booktabs,graphicx}",
-        r"\begin{table*}[t]",
-        r"\centering\setlength{\tabcolsep}{4pt}",
-        rf"\caption{{{_latex_text(f'{title}. {sheet.warning}')}}}\smallskip",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{''.join(alignments[column.kind] for column in sheet.columns)}}}",
-        r"\toprule",
-        *body,
-        r"\bottomrule",
-        r"\end{tabular}}",
-        rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {_latex_text(' '.join(sheet.notes))}}}",
-        r"\end{table*}",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-FORMATS = {"Markdown": (".md", to_markdown), "CSV": (".csv", to_csv), "LaTeX": (".tex", to_latex)}

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from openwater.experiments.report.chart_style import INK, MUTED, Drawing, make_panels, short_names
+from openwater.experiments.report.chart_style import INK, MUTED, Drawing, make_panels, score_axis, short_names
 from openwater.experiments.report.charts import COLOURS
 from openwater.experiments.report.comparisons import Comparison
 from openwater.experiments.report.table_formats import Cell, Column, Sheet
@@ -19,6 +19,7 @@ Trial = dict[str, Any]  # as in the search's manifest
 class Trials:
     def __init__(self, comparison: Comparison, search: dict[str, Any]) -> None:
         self.search, self.metric, self.scales = search, search["metric"], search["scales"]
+        self.notation = comparison.notation
         self.is_maximised = search["direction"] == "maximize"
         self.finished = [trial for trial in search["trials"] if trial["status"] == "finished"]
         self.ranked = sorted(self.finished, key=lambda trial: trial["score"], reverse=self.is_maximised)
@@ -33,8 +34,8 @@ class Trials:
         best = self.ranked[0]
         return (
             f"Of {len(self.ranked)} finished trials, trial {best['trial']} has the "
-            f"{'highest' if self.is_maximised else 'lowest'} {self.metric}, {best['score']:.3f}: "
-            + shlex.join(best["overrides"])
+            f"{'highest' if self.is_maximised else 'lowest'} {self.notation.titled(self.metric)}, "
+            f"{self.notation.text(best['score'])}: " + shlex.join(best["overrides"])
         )
 
     def sheet(self) -> Sheet:
@@ -59,7 +60,9 @@ class Trials:
         score = Cell()
         if trial["status"] == "finished":
             style = "best" if trial["score"] == self.ranked[0]["score"] else ""
-            score = Cell(f"{trial['score']:.3f}", (trial["score"],), style=style)
+            score = Cell(
+                self.notation.text(trial["score"]), (trial["score"],), "", style, self.notation.percent
+            )
         folders = self.folders.get(trial["settings_id"])
         return [
             Cell.plain(trial["trial"]),
@@ -103,7 +106,8 @@ class Trials:
         best = self.finished.index(self.ranked[0])
         axes.plot(values, [trial["score"] for trial in self.finished], "o", color=COLOURS[0], alpha=0.7)
         axes.plot(values[best], self.ranked[0]["score"], "*", color=INK, markersize=13)
-        axes.set(xlabel=label, ylabel=self.metric)
+        axes.set(label=label, xlabel=label)
+        score_axis(axes.yaxis, self.notation, self.metric)
 
 
 def _is_number(value: Any) -> bool:

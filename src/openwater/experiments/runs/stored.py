@@ -177,9 +177,13 @@ def find_runs(folder: Path) -> FoundRuns:
 
 
 def _is_new_manifest(record: dict[str, Any], known: list[dict[str, Any]]) -> bool:
-    """A sweep is the same with or without its rows' protocols, which 0.1.0 did not store."""
-    is_manifest = {"name", "rows", "baseline"} <= set(record)
-    return is_manifest and all(record | {"protocols": {}} != other | {"protocols": {}} for other in known)
+    """A sweep is the same if it shows the same runs under the same labels, whichever release stored it."""
+
+    def shown(manifest: dict[str, Any]) -> list[Any]:
+        labels = [row["label"] for row in manifest["rows"]]
+        return [*map(manifest.get, ("name", "title", "baseline", "search")), labels, row_keys(manifest)]
+
+    return {"name", "rows", "baseline"} <= set(record) and shown(record) not in map(shown, known)
 
 
 def _folders(top: Path) -> Iterator[Path]:

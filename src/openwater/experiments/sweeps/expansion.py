@@ -227,7 +227,7 @@ def _relabel(table: Table, row: Row, label: str) -> None:
     """Its own label would claim what it no longer does."""
     if table.baseline == row.label:
         table.baseline = label
-    row.label = label
+    row.label, row.latex = label, None
 
 
 def _model(job: JobConfig) -> list[Any]:

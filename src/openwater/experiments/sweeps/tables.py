@@ -1,6 +1,8 @@
 """A sweep's definition: its rows, its baseline, and the figures that a paper printed for them."""
 
+import re
 from dataclasses import dataclass, field, fields
+from itertools import accumulate
 from typing import Any, TypeVar
 
 import yaml
@@ -19,6 +21,7 @@ class Row:
     overrides: list[str] = field(default_factory=list)
     published: dict[str, Any] = field(default_factory=dict)
     not_built: str | None = None  # why there is no model for this row
+    latex: str | None = None  # its label in LaTeX tables, where this alone is not escaped
 
     def arguments(self) -> list[str]:
         return [f"experiment={self.experiment}", *self.overrides] if self.experiment else list(self.overrides)
@@ -59,6 +62,8 @@ def load_tables(configs: Configs, name: str, included_by: tuple[str, ...] = ()) 
     table.rows = [_checked(Row, row, f"{path}, row {number}") for number, row in enumerate(table.rows, 1)]
     for row in table.rows:
         row.label = str(row.label)
+        if row.latex is not None:
+            _check_latex(row.latex, f"{path}, row {row.label}")
         if not isinstance(row.overrides, list) or not all(isinstance(item, str) for item in row.overrides):
             raise OpenwaterError(
                 f"{path}, row {row.label}: overrides is a list such as [neck=pan, epochs=50]."
@@ -74,6 +79,18 @@ def load_tables(configs: Configs, name: str, included_by: tuple[str, ...] = ()) 
             f"{path}: the baseline {table.baseline} is no row's label. {suggest(table.baseline, labels)}"
         )
     return [table]
+
+
+def _check_latex(label: Any, where: str) -> None:
+    """Refuses what would break the table around it."""
+    if not isinstance(label, str) or not label.isprintable():  # in double quotes, YAML reads \t as a tab
+        raise OpenwaterError(rf"{where}: latex is one line in single quotes, such as '\textbf{{Ours}}'.")
+    unescaped = re.sub(r"\\.", "", label)
+    depths = [0, *accumulate((letter == "{") - (letter == "}") for letter in unescaped)]
+    if min(depths) < 0 or depths[-1] or unescaped.count("$") % 2:
+        raise OpenwaterError(f"{where}: latex has a brace or a $ without its pair.")
+    if stray := re.search(r"[%&#\\]", unescaped):
+        raise OpenwaterError(f"{where}: latex has a bare {stray[0]}, which would break the table. Escape it.")
 
 
 def _checked(kind: type[T], content: Any, where: str, **given: Any) -> T:
