@@ -4,7 +4,7 @@ Angles are in degrees, lengths in metres, and coordinates in WGS 84.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 
@@ -39,9 +39,17 @@ class Pose:
     roll: float = 0.0  # clockwise, seen from behind the camera
     field_of_view: float | None = None  # from the picture's left edge to its right
     time: datetime | None = None  # without a zone, it is the camera's own clock
-    noise: Noise = Noise()
+    noise: Noise = field(default_factory=Noise)
     unusable_view: str = ""  # why pixels cannot be turned into rays, such as a crop
-    assumption: str = ""  # a sentence that every position of an object carries
+    assumption: str = ""  # whole sentences, which every position of an object carries
+
+    def widened(self, **errors: float) -> "Pose":
+        """With further errors, independent of those that it has, named as in `Noise`."""
+        sums = {name: math.hypot(getattr(self.noise, name), error) for name, error in errors.items()}
+        return replace(self, noise=replace(self.noise, **sums))
+
+    def assuming(self, sentence: str) -> "Pose":
+        return replace(self, assumption=f"{self.assumption} {sentence}".lstrip())
 
 
 class PositionKind(StrEnum):

@@ -72,9 +72,9 @@ def read_json(file: Path) -> Any:
         raise OpenwaterError(f"{file} is not JSON in UTF-8: {error}.") from error
 
 
-def read_text(file: Path) -> str:
+def read_text(file: Path, limit: int = MAX_IMAGE_LABEL_BYTES) -> str:
     try:
-        return read_limited(file).decode("utf-8-sig")
+        return read_limited(file, limit).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise OpenwaterError(f"{file}, line {line}: this is not UTF-8 text. Save it as UTF-8.") from error

@@ -1,0 +1,1 @@
+"""What drones record of their cameras: each format's reader → readings → `lookup`, which gives poses."""
