@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from openwater.config.fields import Section, parse_settings, setting
+from openwater.config.redaction import redact_settings
 from openwater.errors import OpenwaterError, suggest
 
 NETWORK_GROUPS = ("experiment", "model", "backbone", "pooling", "neck", "head")
@@ -151,7 +152,9 @@ class TrainSettings:
     def as_config(self) -> dict[str, Any]:
         """As plain values, for config.yaml and W&B."""
         paths = {name: str(value) for name, value in vars(self).items() if isinstance(value, Path)}
-        return asdict(self) | paths | {"trainer": self.trainer.as_keys(), "logger": self.logger.as_keys()}
+        # Loggers and callbacks talk to services, and may be given a key for them.
+        redacted = redact_settings({"logger": self.logger.as_keys(), "callbacks": self.callbacks})
+        return dict(asdict(self) | paths | {"trainer": self.trainer.as_keys()} | redacted)
 
 
 def check_named_targets(group: str, entries: Section, other_keys: Collection[str] = ()) -> None:
@@ -179,6 +182,7 @@ class JobConfig:
     settings: TrainSettings
     choices: dict[str, str]  # config group → the file that it took
     given: frozenset[str]  # the keys and groups that were overridden
+    command: str  # that asked for it, without secrets
 
     def gives_any_of(self, *sections: str) -> bool:
         return any(key.partition(".")[0] in sections for key in self.given)

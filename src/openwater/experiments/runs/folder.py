@@ -96,6 +96,12 @@ class RunFolder:
         write_json(self.path / RECORD, self.record | {"precisions": precisions})
         return precisions
 
+    def note_origin(self, origin: dict[str, Any]) -> dict[str, Any]:
+        """Returns the result's command and environment, with any others that trained its earlier epochs."""
+        earlier = [one for one in self.record.get("origins", []) if self.has_progress and one != origin]
+        write_json(self.path / RECORD, self.record | {"origins": [*earlier, origin]})
+        return origin | {"resumed_from": earlier} if earlier else origin
+
     def changed_code(self, job: Job) -> list[str]:
         """What has changed in openwater, in ways that matter to this run, since it began."""
         if not self.has_progress:

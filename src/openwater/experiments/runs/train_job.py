@@ -19,10 +19,11 @@ from openwater.errors import OpenwaterError
 from openwater.experiments.runs.fallback import go_on_in_a_new_process, plain_fallback
 from openwater.experiments.runs.folder import RunFolder, lock_for
 from openwater.experiments.runs.job import Job
+from openwater.experiments.runs.provenance import describe_environment
 from openwater.experiments.runs.result import record_scores, write_predictions
 from openwater.experiments.runs.tracking import Tracker, wandb_run
 from openwater.files import write_file
-from openwater.hardware import device_name, occupying, usable_cores
+from openwater.hardware import device_name, occupying, training_devices, usable_cores
 from openwater.inference.batched import detect_split
 from openwater.inference.calibration import with_thresholds
 from openwater.inference.runtimes import TorchRuntime
@@ -162,6 +163,10 @@ def _train_to_the_end(
 ) -> None:
     settings, plan = job.settings, verdict.plan
     precisions = folder.note_precision(plan.precision)
+    devices = training_devices(settings.trainer.accelerator, settings.trainer.devices)
+    origin = folder.note_origin(
+        {"command": job.config.command, "environment": describe_environment(*devices)}
+    )
     val, is_changed = job.dataset.split("val"), may_change_the_model(settings.callbacks)
     module = DetectionModule(detector, job.card, data.recipe, val, settings.seed, plan, is_changed)
     trainer = settings.trainer.as_keys() | {"accelerator": device.type}
@@ -177,7 +182,7 @@ def _train_to_the_end(
         result = _conclude(job, training, device) | {"profile": profile}
         result["training"] |= {"precisions": precisions, "step_choice": verdict.explanation}
         tracker.log_result(result, folder.path / BEST_WEIGHTS if settings.logger.upload_weights else None)
-        write_result(folder.path, result)
+        write_result(folder.path, result | origin)
 
 
 def _fit(job: Job, training: Training, tracker: Tracker) -> dict[str, Any]:

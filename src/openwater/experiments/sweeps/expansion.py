@@ -21,6 +21,7 @@ from openwater.config.composing import Configs, key_of, parse, resolve_config, r
 from openwater.config.hydra_settings import HydraSettings, asks_for_multirun, read_sweeper
 from openwater.config.interpolation import escape_interpolations
 from openwater.config.invocation import Invocation
+from openwater.config.redaction import describe_command
 from openwater.config.train import MODEL_GROUPS, JobConfig, TrainSettings
 from openwater.errors import OpenwaterError
 from openwater.experiments.sweeps.axes import MOST_JOBS, list_values
@@ -69,7 +70,8 @@ def expand(configs: Configs, overrides: Sequence[str], multirun: bool) -> Reques
     given = {_axis_of(override): override for override in (*params, *overrides)}
     sweeps = [one.partition("=")[2] for one in _pop_values(configs, given, "sweep", multirun)]
     sweeps = [name for name in sweeps if name != "null"]
-    composer = _Composer(configs, _pop_values(configs, given, "seed", multirun), sweeper)
+    command = describe_command(["train", "-m"] if multirun else ["train"], overrides, configs.user_folders)
+    composer = _Composer(configs, _pop_values(configs, given, "seed", multirun), sweeper, command)
     if sweeper and is_searching:
         if sweeps:
             raise OpenwaterError("A search tunes one experiment, and not the rows of sweep=. Leave one out.")
@@ -147,8 +149,10 @@ def _pop_values(configs: Configs, given: dict[str, str], key: str, multirun: boo
 
 
 class _Composer:
-    def __init__(self, configs: Configs, seeds: list[str], sweeper: dict[str, Any] | None) -> None:
-        self.configs, self.seeds, self.sweeper = configs, seeds, sweeper
+    def __init__(
+        self, configs: Configs, seeds: list[str], sweeper: dict[str, Any] | None, command: str
+    ) -> None:
+        self.configs, self.seeds, self.sweeper, self.command = configs, seeds, sweeper, command
         self.compose = cache(partial(_compose, configs))  # it is slow, and tables share many rows
         self.hydra: HydraSettings | None = None  # these two are the first job's
         self.launcher_logs: Path | None = None
@@ -171,7 +175,7 @@ class _Composer:
             settings = TrainSettings.parse(resolve_config(config, self.configs.now))
             check_holds_runs(settings.output)
             self._share_hydra_settings(config, settings.output)
-        return JobConfig(settings, choices, frozenset(map(key_of, arguments)))
+        return JobConfig(settings, choices, frozenset(map(key_of, arguments)), self.command)
 
     def _share_hydra_settings(self, config: DictConfig, output: Path) -> None:
         self.launcher_logs = self.launcher_logs or output.resolve() / LAUNCHER_LOGS
