@@ -43,7 +43,10 @@ def _picture(sample: Sample, name: str) -> dict[str, Any]:
     }
 
 
-def render_page(result: dict[str, Any], pictures: dict[str, list[dict[str, Any]]]) -> str:
+def render_page(
+    result: dict[str, Any], pictures: dict[str, list[dict[str, Any]]], shapes: bytes | None
+) -> str:
+    """`shapes` is the PNG of box width against height."""
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -52,7 +55,8 @@ def render_page(result: dict[str, Any], pictures: dict[str, list[dict[str, Any]]
         lstrip_blocks=True,
     )
     environment.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format, "px": "{:.1f}".format}
-    return environment.get_template("report.html.jinja").render(result, pictures=pictures)
+    plot = shapes and base64.b64encode(shapes).decode()
+    return environment.get_template("report.html.jinja").render(result, pictures=pictures, shapes=plot)
 
 
 def summary(result: dict[str, Any]) -> str:
