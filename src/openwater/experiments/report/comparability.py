@@ -1,20 +1,22 @@
 """Why a run's figures cannot be held against the published ones."""
 
 from openwater.experiments.report.comparisons import Entry
+from openwater.experiments.report.defaults import differences
 from openwater.experiments.runs.stored import Run
 from openwater.experiments.sweeps.protocol import TrainingProtocol
 
 TRAINING_IMAGES, VALIDATION_IMAGES = 8930, 1547
 CLASSES = {"swimmer", "boat", "jetski", "life_saving_appliances", "buoy"}
 READS_A_FOLDER = "openwater.datasets.folder"  # other data sets are generated
+PRECISION = "fp32"  # MFEF-YOLO turns mixed precision off, and DFLM-YOLO's text does not say
 
 
 def find_departures(entry: Entry, data: str | None = None) -> list[str]:
     """How a published row's runs differ from the papers' experiment, on the `data` that its table names."""
     assert entry.protocol
-    run = entry.runs[0]
-    of_data = ["the paper's TPDNV was never released"] if data == "tpdnv" else _data_departures(run)
-    return of_data + _training_departures(run, entry.protocol)
+    of_data = ["the paper's TPDNV was never released"] if data == "tpdnv" else _data_departures(entry.runs[0])
+    of_training = (reason for run in entry.runs for reason in _training_departures(run, entry.protocol))
+    return of_data + list(dict.fromkeys(of_training))
 
 
 def _data_departures(run: Run) -> list[str]:
@@ -39,9 +41,10 @@ def _training_departures(run: Run, protocol: TrainingProtocol) -> list[str]:
         return ["its config.yaml is missing"]
     used = settings.recipe | {"image_size": settings.image_size}
     wanted = protocol.recipe | {"image_size": protocol.image_size}
-    found = [
-        f"{key} is {value}, not {wanted.get(key)}" for key, value in used.items() if value != wanted.get(key)
-    ]
+    found = [f"{key} is {value}, not {other}" for key, (value, other) in differences(used, wanted).items()]
+    precisions = run.get("training", "precisions") or [run.get("training", "precision") or PRECISION]
+    if reduced := [precision for precision in precisions if precision != PRECISION]:
+        found.append(f"it trained in {' and '.join(reduced)}, not in MFEF-YOLO's {PRECISION}")
     if settings.resolution:
         found.append("it used crops or several views of a frame")
     if settings.weights or (settings.has_pretrained_backbone and not protocol.pretrained):
@@ -54,6 +57,6 @@ def _training_departures(run: Run, protocol: TrainingProtocol) -> list[str]:
         found.append("it stopped early")
     if protocol.augmentation is None:
         found.append("its experiment is none of openwater's, so its augmentation cannot be checked")
-    elif any(value != protocol.augmentation.get(key) for key, value in settings.augmentation.items()):
+    elif differences(settings.augmentation, protocol.augmentation):
         found.append("the augmentation is not the row's own")
     return found
