@@ -8,6 +8,7 @@ import pytest
 from label_files import SCENE, edit, label_file, save, snapshot, write
 
 from openwater.cli.main import main
+from openwater.inspection.box_shapes import count_shapes
 from openwater.inspection.reach import Objects, advice, choices, unreachable
 
 
@@ -107,3 +108,20 @@ def test_nothing_is_written_among_the_data(tmp_path):
 def test_som_totals_on_the_official_labels(official_val, tmp_path):
     status, result, _ = inspect(official_val, tmp_path)
     assert (status, result["som"]["som"]["jetski"], result["som"]["som"]["buoy"]) == (0, 2189, 8960)
+
+
+def test_box_shapes_are_counted_as_shares_of_their_own_image():
+    boxes = np.array([[0, 0, 12, 330], [50, 50, 56, 116], [0, 0, 500, 200.0]])
+    counts, edges = count_shapes(
+        Objects(boxes, np.zeros(3, int), np.array([[1000, 1000], [500, 200], [500, 200]]))
+    )
+    width, height = np.searchsorted(edges, [1.2, 33]) - 1
+    assert (counts[width, height], counts[-1, -1], counts.sum()) == (2, 1, 3)
+
+
+def test_the_plot_of_box_shapes_is_on_the_page_and_never_stale(tmp_path):
+    _, _, page = inspect(save("voc", tmp_path / "data"), tmp_path / "out", "samples=0")
+    assert page.tags.count("img") == 1
+    assert b"/MediaBox [ 0 0 234 " in (tmp_path / "out" / "box_shapes.pdf").read_bytes()  # 3.25 inches
+    inspect(save("coco", tmp_path / "empty", {"val": {"a": []}}), tmp_path / "out")
+    assert not (tmp_path / "out" / "box_shapes.pdf").exists()

@@ -55,7 +55,7 @@ def test_a_detector_is_held_to_its_own_recipe(overrides, reason):
 def test_what_the_paper_leaves_open_is_never_called_comparable():
     rows = texts(published_sheet(paper_table("mfef_table7")))
     assert [rows[label][0] for label in ("YOLO11n", "TOOD", "YOLOX")] == ["yes", "unknown", "unknown"]
-    assert rows["Improved-yolov8 (not built)"][:3] == ["–", "–", "0.466"]
+    assert rows["Improved-yolov8 (not built)"][:3] == ["–", "–", "46.6"]
     sheet = published_sheet(replace(paper_table("mfef_table7"), data="tpdnv"))
     assert {cells[0] for cells in texts(sheet).values()} == {"no", "–"}
     assert "never released" in sheet.warning

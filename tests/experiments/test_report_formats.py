@@ -9,7 +9,8 @@ from dataclasses import replace
 import pytest
 from markdown_it import MarkdownIt
 
-from openwater.experiments.report.table_formats import Cell, Column, Sheet, to_csv, to_latex, to_markdown
+from openwater.experiments.report.latex import to_latex
+from openwater.experiments.report.table_formats import Cell, Column, Sheet, to_csv, to_markdown
 
 NAMES = [
     "+ DySample",
@@ -47,7 +48,7 @@ def test_markdown_renders_every_name_as_it_is():
 def test_csv_keeps_figures_whole_and_formulas_inert():
     formulas = ["=1+1", "@SUM(A1)", "+SUM(A1)", "-2+3", "\t=1", "+ cmd|' /C x'!A0"]
     labels = ["+ DySample", "+ CMFFM (MFEF-YOLO)", 'a,"b"']
-    headings, *rows = csv.reader(io.StringIO(to_csv(sheet(formulas + labels), "T")))
+    headings, *rows = csv.reader(io.StringIO(to_csv(sheet(formulas + labels))))
     assert headings == ["Row", "a_b: P2–P4", "≥ 96²: Δ AP", "≥ 96²: Δ AP sd"]
     assert not any(row[0].startswith(tuple("=+-@\t")) for row in rows)
     assert [row[0] for row in rows[: len(formulas)]] == [f"'{formula}" for formula in formulas]

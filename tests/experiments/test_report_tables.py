@@ -73,13 +73,36 @@ def paper_table(name, *overrides, with_choices=False):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("mfef_table3", {"DBSPPF": ".xxxx", "ODConv": "..xxx", "P2–P4": "...xx", "imffnet": "....x"}),
-        ("mfef_table5", {"FasterBlock": ".xxx", "DySample": "..xx", "CMFFM": "...x"}),
+        (
+            "mfef_table3",
+            {"dbsppf": ".xxxx", "yolo11_odconv": "..xxx", "levels=[2,3,4]": "...xx", "imffnet": "....x"},
+        ),
+        ("mfef_table5", {"pan_faster": ".xxx", "pan_faster_dysample": "..xx", "imffnet": "...x"}),
         (
             "mfef_table9",
             {"imffnet": "x....", "cgafusion": ".x...", "csfcn": "..x..", "slimneck": "...x."},
         ),
         ("dflm_table1", {"som": ".x"}),
+        (
+            "dflm_groups",
+            {
+                "som": ".x.....x",
+                "yolov8_dsconv": "..x..xxx",
+                "yolov8_fc": "...x.xxx",
+                "lmfn": "....x.xx",
+                "levels=[2,3,4,5]": "....x.xx",
+            },
+        ),
+        (
+            "openwater_ablation",
+            {
+                "highres": ".x....",
+                "tiny": "..x...",
+                "nwd": "...x..",
+                "by_size=true": "....x.",
+                "timm": ".....x",
+            },
+        ),
     ],
 )
 def test_ticks_are_those_of_the_papers(name, expected):
@@ -96,6 +119,10 @@ def test_ticks_are_those_of_the_papers(name, expected):
     [
         ("yolo11n", (), None),
         ("dflm_full", ("seed=2", "logger=none"), None),
+        ("yolo11n", ("+recipe.nesterov=true", "+recipe.lr_drops=[]", "+recipe.bias_lr_factor=1"), None),
+        ("yolo11n", ("~augmentation.mixup",), None),
+        ("yolo11n", ("+recipe.nesterov=false",), "nesterov is False, not True"),
+        ("yolo11n", ("~recipe.max_grad_norm",), "max_grad_norm is None, not 10.0"),
         ("yolo11n", ("epochs=50",), "epochs is 50, not 200"),
         ("yolo11n", ("recipe=highres",), "crops or several views"),
         ("yolo11n", ("views.flip=true",), "crops or several views"),
@@ -112,6 +139,41 @@ def test_only_the_papers_own_experiment_is_comparable(experiment, overrides, rea
     assert [reason in text for text in found] == ([True] if reason else [])
 
 
+def test_a_key_given_at_its_default_gets_no_tick():
+    rows = [(), ("+recipe.nesterov=true", "recipe.max_grad_norm=10"), ("+recipe.nesterov=false",)]
+    entries = [full_size_entry(Row(str(row), "yolo11n"), *row) for row in rows]
+    (switch,) = find_switches(Comparison("t", "T", entries, entries[0]))
+    assert switch == ("recipe", "nesterov=false", {entries[2]})
+
+
+@pytest.mark.parametrize(
+    ("training", "named"),
+    [
+        ({"precision": "fp32"}, None),
+        ({"precision": "bf16"}, "bf16"),
+        ({"precision": "fp32", "precisions": ["fp16", "fp32"]}, "fp16"),
+    ],
+)
+def test_mixed_precision_in_any_seed_differs_from_the_paper(training, named):
+    entry, second = (full_size_entry(Row("row", "yolo11n")) for _ in range(2))
+    second.runs[0].result["training"] |= training
+    entry.runs.extend(second.runs)
+    assert find_departures(entry) == ([f"it trained in {named}, not in MFEF-YOLO's fp32"] if named else [])
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "expected"),
+    [
+        ("dflm_groups", "7: DSConv + FC-C2f + LMFN", ["–", "3.65†", "23.3", "2.3†"]),
+        ("dflm_table9", "YOLOv10s", ["63.9", "–", "–", "1.0"]),
+        ("dflm_table3", "DSConv (inferred)", ["–", "–", "–", "1.2†"]),
+    ],
+)
+def test_what_dflm_does_not_print_is_marked(name, label, expected):
+    (row,) = (row for row in published_sheet(paper_table(name)).rows if row[0].text == label)
+    assert [cell.text for cell in row if cell.style == "published"] == expected
+
+
 def test_less_training_data_is_not_comparable():
     (reason,) = find_departures(full_size_entry(Row("row", "yolo11n"), training_images=8929))
     assert "8,929 training" in reason
@@ -123,12 +185,12 @@ def test_published_figures_carry_their_caveats_into_every_format():
     for text in (to_markdown(sheet, "T"), to_latex(sheet, "T")):
         assert "Not comparable with the paper: epochs is 3, not 200." in text
     assert [row[1].text for row in sheet.rows] == ["no", "no", "no", "no", "–"]
-    assert [cell.text for cell in sheet.rows[-1][:4]] == ["[66] (not built)", "–", "–", "0.861"]
-    assert "| 0.500 | 0.659† |" in to_markdown(published_sheet(paper_table("dflm_table2")), "T")
+    assert [cell.text for cell in sheet.rows[-1][:4]] == ["[66] (not built)", "–", "–", "86.1"]
+    assert "| 50.0 | 65.9† |" in to_markdown(published_sheet(paper_table("dflm_table2")), "T")
     by_class = published_sheet(paper_table("dflm_table1"))
     assert (by_class.columns[-1].group, by_class.rows[1][-1].text) == (
         "life_saving_appliances mAP50",
-        "0.354",
+        "35.4",
     )
 
 

@@ -85,6 +85,8 @@ def _check_latex(label: Any, where: str) -> None:
     """Refuses what would break the table around it."""
     if not isinstance(label, str) or not label.isprintable():  # in double quotes, YAML reads \t as a tab
         raise OpenwaterError(rf"{where}: latex is one line in single quotes, such as '\textbf{{Ours}}'.")
+    if "\\\\" in label:
+        raise OpenwaterError(f"{where}: latex has a line break, which would end the table's row.")
     unescaped = re.sub(r"\\.", "", label)
     depths = [0, *accumulate((letter == "{") - (letter == "}") for letter in unescaped)]
     if min(depths) < 0 or depths[-1] or unescaped.count("$") % 2:
