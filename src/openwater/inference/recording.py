@@ -12,9 +12,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from openwater.data.images import IMAGE_SUFFIXES
 from openwater.errors import OpenwaterError
 from openwater.files import PARTIAL_SUFFIX, write_file
+from openwater.inference.annotated_names import picture_name
 from openwater.inference.prediction import Prediction
 from openwater.inference.prefetch import prefetch_map
 from openwater.inference.video.mp4 import Clip, frame_size, whole_fragments
@@ -101,13 +101,9 @@ def with_pictures(predictions: Iterable[Prediction], folder: Path) -> Iterator[P
     """Passes each on once its annotated picture is written, under the name that it has in its source."""
 
     def write(prediction: Prediction) -> Prediction:
-        picture = prediction.picture
-        name, suffix = picture.source, Path(picture.source).suffix.lower()
-        if picture.page is not None:
-            name, suffix = f"{name}.page{picture.page}.png", ".png"
-        elif suffix not in IMAGE_SUFFIXES:
-            name, suffix = f"{name}.png", ".png"
-        is_encoded, content = cv2.imencode(suffix.replace("jfif", "jpg"), _draw_bgr(prediction))
+        name = picture_name(prediction.picture.source, prediction.picture.page)
+        suffix = Path(name).suffix.lower().replace("jfif", "jpg")
+        is_encoded, content = cv2.imencode(suffix, _draw_bgr(prediction))
         if not is_encoded:
             raise OpenwaterError(f"Cannot encode {folder / name}. Add draw=false to do without it.")
         write_file(folder / name, content.data)

@@ -6,7 +6,7 @@ import logging
 import math
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -17,10 +17,12 @@ from filelock import FileLock, Timeout
 from openwater.console import with_progress_bar
 from openwater.errors import OpenwaterError
 from openwater.files import PARTIAL_SUFFIX
+from openwater.inference.annotated_names import ANNOTATED, LIVE_VIDEO, video_names
 from openwater.inference.prediction import Prediction
 from openwater.inference.predictor import Predictor
 from openwater.inference.recording import AnnotatedVideo, RecordLines, RecordList, with_pictures
 from openwater.inference.search_checkpoint import Checkpoint, describe_problem, recount_lines
+from openwater.inference.source_list import LIVE_PREDICTIONS, SOURCES, write_source_list
 from openwater.inference.sources import (
     Kind,
     Source,
@@ -40,10 +42,7 @@ from openwater.outputs import (
 
 log = logging.getLogger(__name__)
 
-LIVE_PREDICTIONS = "predictions.jsonl"
-ANNOTATED = "annotated"
-WRITTEN = (PREDICTIONS, LIVE_PREDICTIONS, ANNOTATED)
-LIVE_VIDEO = "stream"
+WRITTEN = (PREDICTIONS, LIVE_PREDICTIONS, ANNOTATED, SOURCES)
 LOCK = ".predict.lock"
 CHECKPOINT_SECONDS = 2.0
 
@@ -102,10 +101,11 @@ class SearchJob:
         max_frames: int | None,
         give_up_after: float | None,
         frames_per_second: float | None = None,
+        on_live_frame: Callable[[Prediction], None] | None = None,
     ) -> None:
         self.predictor, self.folder, self.request = predictor, folder, request
         self.draw, self.max_frames, self.give_up_after = draw, max_frames, give_up_after
-        self.frames_per_second = frames_per_second
+        self.frames_per_second, self.on_live_frame = frames_per_second, on_live_frame
         # A camera or a stream is the only source, and only opening it shows whether it is live.
         self.remote = None if isinstance(sources[0].location, Path) else Video(sources[0])
         self.is_live = bool(self.remote and self.remote.is_live)
@@ -131,6 +131,7 @@ class SearchJob:
         if earlier:
             self._resume(earlier)
         self._write_result("running")
+        write_source_list(self.folder, self.sources, self.max_frames)
         try:
             self._search()
         except BaseException:  # Ctrl-C included: what was found so far is kept
@@ -230,6 +231,8 @@ class SearchJob:
         )
         with closing(predictions), self._annotated_video(index, video.fps, share) as annotated:
             for prediction in with_progress_bar(predictions, total, source.name, done):
+                if self.is_live and self.on_live_frame:  # first, since drawing spoils the picture
+                    self.on_live_frame(prediction)
                 if annotated:
                     annotated.add(prediction)
                 self._record(prediction)
@@ -252,17 +255,10 @@ class SearchJob:
         annotated.close()
 
     def _name_videos(self) -> dict[int, Path]:
-        """a.mp4 keeps its name, and a.mov becomes a.mov.mp4 or, if that is taken, a.mov.mp4.mp4."""
-        taken, paths = {source.name.casefold() for source in self.sources}, {}
-        for index, source in enumerate(self.sources):
-            name = LIVE_VIDEO if self.remote else source.name
-            if source.kind is Kind.VIDEO:
-                if not name.lower().endswith(".mp4"):
-                    while (name := f"{name}.mp4").casefold() in taken:
-                        pass
-                    taken.add(name.casefold())
-                paths[index] = self.folder / ANNOTATED / name
-        return paths
+        if self.remote:
+            return {0: self.folder / ANNOTATED / LIVE_VIDEO}
+        names = video_names((one.name for one in self.sources if one.kind is Kind.VIDEO), self.indices)
+        return {self.indices[video]: self.folder / ANNOTATED / name for video, name in names.items()}
 
     def _record(self, prediction: Prediction) -> None:
         picture, progress = prediction.picture, self.progress
