@@ -1,6 +1,6 @@
 """The Python API of every command but train and sweep."""
 
-import hashlib
+import importlib
 import json
 import logging
 import os
@@ -52,7 +52,15 @@ def calls(weights, data):
             openwater.evaluate(**model, data=data, speed=False)
         return openwater.report(*words, examples=0)
 
+    def sightings(*words):
+        if not words:
+            openwater.predict(
+                **model, source=spots.write_video(Path("a.avi"), [spots.scene()]), output="flight"
+            )
+        return openwater.sightings(*words, predictions="flight")
+
     return {
+        "sightings": sightings,
         "evaluate": lambda *words: openwater.evaluate(*words, **model, data=data, speed=False),
         "predict": lambda *words: openwater.predict(*words, **model, source=data["root"] / "images" / "val"),
         "profile": lambda *words: openwater.profile(*words, **model, speed=False),
@@ -64,7 +72,7 @@ def calls(weights, data):
     }
 
 
-COMMANDS = ["evaluate", "predict", "profile", "export", "inspect", "convert", "report", "cache"]
+COMMANDS = ["evaluate", "predict", "sightings", "profile", "export", "inspect", "convert", "report", "cache"]
 
 
 def host():
@@ -159,7 +167,9 @@ def test_every_public_name_loads_and_no_module_can_hide_a_function():
     assert set(openwater.__all__) <= set(dir(openwater))
     assert all(getattr(openwater, name) for name in openwater.__all__)
     modules = {module.name for module in pkgutil.iter_modules(openwater.__path__)}
-    assert modules & set(openwater.__all__) == {"datasets", "parts"}
+    assert modules & set(openwater.__all__) == {"datasets", "parts", "sightings"}
+    importlib.import_module("openwater.sightings.tracker")
+    assert openwater.sightings.__module__ == "openwater.api.sightings"
 
 
 def test_evaluate_returns_what_it_wrote(calls):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from openwater.api.predict import predict
     from openwater.api.profile import profile
     from openwater.api.report import report
+    from openwater.api.sightings import sightings
     from openwater.api.train import sweep, train
     from openwater.errors import OpenwaterError
     from openwater.experiments.runs.stored import read_runs
@@ -45,6 +46,7 @@ __all__ = [
     "profile",
     "read_runs",
     "report",
+    "sightings",
     "sweep",
     "train",
 ]
@@ -59,7 +61,11 @@ os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 # Here, because a spawned process imports this package just before it unpickles the user's parts.
 sys.meta_path.append(OwnModuleFinder)
 
-# No module of this package may take one of these names: importing it would hide the function.
+# A module's first import binds its name here, which would hide the function of that name. So the package
+# `sightings` has that import now, and is unbound again. No other module may take one of the names below.
+importlib.import_module(f"{__name__}.sightings")
+del globals()["sightings"]
+
 _HOMES = {
     "OpenwaterError": "errors",
     "cache": "api.cache",
@@ -75,6 +81,7 @@ _HOMES = {
     "profile": "api.profile",
     "read_runs": "experiments.runs.stored",
     "report": "api.report",
+    "sightings": "api.sightings",
     "sweep": "api.train",
     "train": "api.train",
 }

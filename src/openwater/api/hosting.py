@@ -55,9 +55,8 @@ def restoring_libraries() -> Iterator[None]:
     import numpy as np
     import torch
 
-    environment, search_path = dict(os.environ), list(sys.path)
-    with ExitStack() as stack:
-        stack.callback(_restore_environment, environment)
+    search_path = list(sys.path)
+    with restoring_environment(), ExitStack() as stack:
         stack.callback(sys.path.__setitem__, slice(None), search_path)
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())
@@ -72,7 +71,12 @@ def restoring_libraries() -> Iterator[None]:
         yield
 
 
-def _restore_environment(environment: dict[str, str]) -> None:
-    for name in os.environ.keys() - environment.keys():
-        del os.environ[name]
-    os.environ.update(environment)
+@contextmanager
+def restoring_environment() -> Iterator[None]:
+    environment = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)

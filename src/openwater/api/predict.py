@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+from collections.abc import Callable
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -68,6 +69,15 @@ def _search(settings: PredictSettings, folder: Path) -> Path:
         max_frames=settings.max_frames,
         frames_per_second=settings.frames_per_second,
         give_up_after=settings.give_up_after,
+        on_live_frame=None if isinstance(sources[0].location, Path) else _announcer(),
     )
     job.run()
     return job.records_path
+
+
+def _announcer() -> Callable[[Any], None]:
+    from openwater.sightings.live import (
+        Announcer,
+    )  # only now, so that a search of files does not wait for scipy
+
+    return Announcer()

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from openwater.errors import OpenwaterError
+
+if TYPE_CHECKING:
+    from openwater.sightings.flight import Flight
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +63,16 @@ class Predictions(Result):
 
     def _highlights(self) -> dict[str, Any]:
         return {"pictures": self.pictures, "detections": self.detections}
+
+
+@dataclass(frozen=True)
+class Sightings:
+    path: Path  # the folder that was written
+    page: Path  # review.html
+    flight: "Flight"  # as in sightings.json: the sightings by rank, and what was not searched
+
+    def __repr__(self) -> str:
+        return f"Sightings(path={str(self.path)!r}, sightings={len(self.flight.sightings)})"
 
 
 class Profile(Result):

@@ -107,6 +107,22 @@ image_size, precision, device, trust, output
 """,
         runs_a_model=True,
     ),
+    "sightings": Command(
+        "turn predict's detections into ranked sightings, with a page to review them",
+        """\
+Group predict's detections into ranked sightings, each with a close-up and a place on the map.
+Writes review.html, and sightings.json, .csv, .geojson and .kml.
+
+  openwater sightings predictions=flight
+  openwater sightings predictions=flight source=archive/sd-card takeoff_height=12
+  openwater sightings predictions=flight telemetry=poses.csv field_of_view=70
+
+`predictions` is predict's output folder. `source` is where the footage is now, if it has moved.
+
+Main keys: predictions, source, people, max_gap, telemetry, takeoff_height, field_of_view,
+coordinate_order, output
+""",
+    ),
     "export": Command(
         "write a verified ONNX or OpenVINO model",
         """\

@@ -39,7 +39,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _overview() -> str:
-    lines = "\n".join(f"  {name:<10}{command.summary}" for name, command in COMMANDS.items())
+    lines = "\n".join(f"  {name:<11}{command.summary}" for name, command in COMMANDS.items())
     return f"usage: openwater COMMAND [key=value …]\n\n{lines}\n\n`openwater COMMAND --help` gives examples."
 
 

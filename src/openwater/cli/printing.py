@@ -1,6 +1,7 @@
 """Each command's result, as the terminal shows it."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -15,6 +16,7 @@ from openwater.api.results import (
     Inspection,
     Profile,
     Report,
+    Sightings,
 )
 from openwater.console import console, print_table
 from openwater.errors import without_credentials
@@ -34,6 +36,7 @@ PART_COLUMNS = {
     "gflops": ("GFLOPs", ".2f"),
     "ms": ("ms", ".2f"),
 }
+SIGHTINGS_SHOWN = 10
 NOTABLE_LOSS = 0.015  # of a class's AP
 INT8_COLUMNS = {"fp32": ("fp32", ".3f"), "int8": ("int8", ".3f"), "change": ("Change", "+.3f")}
 
@@ -145,6 +148,25 @@ def print_inspection(inspection: Inspection) -> None:
     refuse(inspection.problems)
 
 
+def print_sightings(found: Sightings) -> None:
+    from openwater.sightings import wording
+    from openwater.sightings.positions import Position
+
+    sightings = found.flight.sightings
+    for sighting in sightings[:SIGHTINGS_SHOWN]:
+        place = wording.position_heading(position := sighting.position)
+        if isinstance(position, Position):
+            place += f": {wording.decimal_degrees(position)}"
+        seen = wording.place_in_footage(sighting.best)
+        log.info(f"{wording.title(sighting)}, {wording.strength(sighting)}. Best in {seen}. {place}")
+    counts = Counter(wording.printable(sighting.category_name) for sighting in sightings)
+    listed = ", ".join(f"{name} {count:,}" for name, count in counts.items())
+    log.info(f"\nSightings: {listed or 'none'}")
+    for notice in wording.notices(found.flight):
+        log.warning(notice)
+    log.info(f"Review them in {found.page}")
+
+
 def print_conversion(conversion: Conversion) -> None:
     for split, images in conversion.images.items():
         log.info(f"{split}: {images:,} images, {conversion.objects[split]:,} objects")
@@ -170,6 +192,7 @@ PRINTERS: dict[str, Callable[[Any], None]] = {
     "profile": print_profile,
     "report": print_report,
     "inspect": print_inspection,
+    "sightings": print_sightings,
     "convert": print_conversion,
     "export": print_export,
     "cache": print_cache,

@@ -95,6 +95,28 @@ class PredictSettings(RuntimeSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SightingsSettings:
+    predictions: Path | None  # the folder that `predict` wrote
+    source: Path | None  # where the footage is now; None is where it was searched
+    output: Path | None  # None is the folder of the predictions
+    people: list[str] | str | None  # the classes to rank first; None goes by their names
+    max_gap: float = setting(least=0, most=60)  # seconds for which an object may go undetected
+    telemetry: Path | None  # a CSV, an SRT or SeaDronesSee's JSON; None is each file's own
+    takeoff_height: float | None = setting(least=-500, most=5000)  # metres above the water
+    field_of_view: float | None = setting(least=1, most=170)  # degrees across, where the files give none
+    coordinate_order: Literal["latitude_first", "longitude_first"] | None  # of an SRT that does not settle it
+
+    @property
+    def predictions_folder(self) -> Path:
+        if self.predictions is None:
+            raise OpenwaterError(
+                "Give the folder that predict wrote as predictions=PATH. --help has examples."
+            )
+        is_its_file = self.predictions.stem == "predictions" and self.predictions.is_file()
+        return self.predictions.parent if is_its_file else self.predictions
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelSettings:
     """An untrained model. Each part has its `_target_` and that class's arguments."""
 

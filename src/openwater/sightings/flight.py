@@ -1,13 +1,15 @@
 """A flight's sightings, as every output shows them and as sightings.json stores them."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from openwater.errors import OpenwaterError, first_line
-from openwater.files import write_json
+from openwater.files import atomic_writer
 from openwater.outputs import FORMAT, read_record
 from openwater.sightings.positions import NoPosition, Position
 
@@ -40,12 +42,13 @@ class Neighbour:
 
 @dataclass(frozen=True, kw_only=True)
 class Pictures:
-    """Of a sighting's best detection. Both are JPEG files with nothing drawn, named from the output folder."""
+    """Of a sighting's best detection. Both are JPEG files, named from the output folder."""
 
     close_up: str  # at the original's own pixels
     region: tuple[int, int, int, int]  # of the close-up in the original: left, top, right and bottom
     frame: str  # the whole picture, shrunk. Sightings in one picture share it
     frame_size: tuple[int, int]  # the original's width and height
+    is_annotated: bool = False  # the footage was gone, so both are from predict's copy, with its marks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +90,21 @@ class Flight:
 
 
 def write_flight(flight: Flight, folder: Path) -> None:
-    write_json(folder / SIGHTINGS, {"format": FORMAT} | TypeAdapter(Flight).dump_python(flight, mode="json"))
+    """With a line for each sighting, which keeps a long flight out of memory and easy to search."""
+    head = {"format": FORMAT} | vars(flight)
+    del head["sightings"]
+    with atomic_writer(folder / SIGHTINGS) as file:
+        file.write(_as_json(head).removesuffix(b"}") + b', "sightings": [')
+        for sighting in flight.sightings:
+            file.write((b"\n" if sighting is flight.sightings[0] else b",\n") + _as_json(sighting))
+        file.write(b"\n]}\n")
+
+
+def _as_json(record: object) -> bytes:
+    def plain(value: Any) -> object:
+        return value.isoformat() if isinstance(value, datetime) else vars(value)
+
+    return json.dumps(record, default=plain, allow_nan=False).encode()
 
 
 def read_flight(folder: Path) -> Flight:

@@ -1,0 +1,38 @@
+"""Telling of each new sighting in a live source, once, as it happens."""
+
+import logging
+
+from openwater.inference.prediction import Prediction
+from openwater.sightings.camera_motion import MotionMeter
+from openwater.sightings.tracker import Tracker
+
+log = logging.getLogger(__name__)
+
+
+class Announcer:
+    """Is given each searched frame in turn, before anything is drawn on it."""
+
+    def __init__(self) -> None:
+        self.tracker, self.meter = Tracker((0, 0)), MotionMeter()
+
+    def __call__(self, prediction: Prediction) -> None:
+        picture = prediction.picture
+        assert picture.time
+        size, seconds = (picture.image.shape[1], picture.image.shape[0]), picture.time.timestamp()
+        if size != self.tracker.size:  # a stream may come back at another size
+            self.tracker, self.meter = Tracker(size), MotionMeter()
+        is_measured = self.tracker.wants_motion(seconds, len(prediction) > 0)
+        if not (len(prediction) or is_measured):
+            return
+        motion = self.meter.measure(size, picture.image, None) if is_measured else None
+        known = self.tracker.count
+        tracks = self.tracker.update(seconds, prediction.boxes, prediction.labels, is_measured, motion)
+        for track, name, score, box in zip(
+            tracks, prediction.names, prediction.scores, prediction.boxes, strict=True
+        ):
+            if track >= known:
+                x, y = (box[:2] + box[2:]) / 2
+                log.info(
+                    f"New sighting at {picture.time:%H:%M:%S} UTC: {name} {score:.2f}, "
+                    f"at x {x:.0f}, y {y:.0f} in frame {picture.frame}"
+                )
