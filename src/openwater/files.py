@@ -15,6 +15,7 @@ from openwater.errors import OpenwaterError
 
 PARTIAL_SUFFIX = ".partial"
 OWN_CACHE_FOLDER = "openwater-cache"
+SIGNED_WORDS = re.compile(r"[+-] [\w .,+–-]*( \([\w .,+–-]*\))?")
 
 
 @contextmanager
@@ -49,6 +50,13 @@ def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
 def slug(text: str, longest: int = 100) -> str:
     """Users' text as part of a file's name."""
     return re.sub(r"[^\w.-]+", "_", text)[:longest]
+
+
+def spreadsheet_value(value: float | str | None) -> float | str | None:
+    """Spreadsheets run what starts like a formula. A space defuses "+ DySample" and keeps it legible."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("=", "+", "-", "@")):
+        return value
+    return f" {value}" if SIGNED_WORDS.fullmatch(value) else f"'{value}"
 
 
 def cache_root() -> Path:

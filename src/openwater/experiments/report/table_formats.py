@@ -6,12 +6,13 @@ import re
 from dataclasses import dataclass, field
 from itertools import groupby, zip_longest
 
+from openwater.files import spreadsheet_value
+
 TICK, NOTHING = "✓", "–"
 METHOD, YOLO_STYLE = "Method", "YOLO-style"
 CSV_NAMES = {METHOD: "Row", YOLO_STYLE: "Papers' metrics"}  # scripts look columns up by these
 # An underscore inside a word is no emphasis, and class names are full of them.
 MARKDOWN_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
-SIGNED_WORDS = re.compile(r"[+-] [\w .,+–-]*( \([\w .,+–-]*\))?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,13 +97,6 @@ def to_markdown(sheet: Sheet, title: str) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _csv_value(value: float | str | None) -> float | str | None:
-    """Spreadsheets run what starts like a formula. A space defuses "+ DySample" and keeps it legible."""
-    if not isinstance(value, str) or not value.lstrip().startswith(("=", "+", "-", "@")):
-        return value
-    return f" {value}" if SIGNED_WORDS.fullmatch(value) else f"'{value}"
-
-
 def _csv_heading(column: Column) -> str:
     return ": ".join(CSV_NAMES.get(name, name) for name in (column.group, column.heading) if name)
 
@@ -112,13 +106,13 @@ def to_csv(sheet: Sheet) -> str:
     sheet, text = sheet.records or sheet, io.StringIO()
     writer = csv.writer(text)
     writer.writerow(
-        _csv_value(f"{_csv_heading(column)} {name}".strip())
+        spreadsheet_value(f"{_csv_heading(column)} {name}".strip())
         for column in sheet.columns
         for name in column.fields
     )
     for row in sheet.rows:
         writer.writerow(
-            _csv_value(value)
+            spreadsheet_value(value)
             for column, cell in zip(sheet.columns, row, strict=True)
             for _, value in zip_longest(column.fields, cell.data)
         )
