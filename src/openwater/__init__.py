@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from openwater.api.export import export
     from openwater.api.inspect import inspect
     from openwater.api.list_choices import list_choices
+    from openwater.api.negatives import negatives
     from openwater.api.predict import predict
     from openwater.api.profile import profile
     from openwater.api.report import report
@@ -41,6 +42,7 @@ __all__ = [
     "keep_freed_memory",
     "list_choices",
     "load",
+    "negatives",
     "parts",
     "predict",
     "profile",
@@ -77,6 +79,7 @@ _HOMES = {
     "keep_freed_memory": "memory",
     "list_choices": "api.list_choices",
     "load": "inference.loading",
+    "negatives": "api.negatives",
     "predict": "api.predict",
     "profile": "api.profile",
     "read_runs": "experiments.runs.stored",

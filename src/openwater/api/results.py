@@ -139,6 +139,23 @@ class Inspection(Result):
         return {"classes": self.result["classes"], "notes": len(self.notes), "problems": len(self.problems)}
 
 
+class Negatives(Result):
+    """Its `path` is the folder for `data.background`."""
+
+    @property
+    def sightings(self) -> list[int]:
+        """The numbers of the rejected sightings that were written."""
+        return [negative["number"] for negative in self.result["negatives"]]
+
+    @property
+    def left_out(self) -> dict[int, str]:
+        """Why each other rejected sighting was not."""
+        return {one["number"]: one["reason"] for one in self.result["left_out"]}
+
+    def _highlights(self) -> dict[str, Any]:
+        return {"sightings": len(self.sightings), "left_out": len(self.left_out)}
+
+
 @dataclass(frozen=True)
 class Conversion:
     path: Path  # the copy

@@ -123,6 +123,20 @@ Main keys: predictions, source, people, max_gap, telemetry, takeoff_height, fiel
 coordinate_order, output
 """,
     ),
+    "negatives": Command(
+        "turn rejected sightings into background images for training",
+        """\
+Write the close-ups that a reviewer rejected as hard negatives, for data.background.
+
+  openwater negatives sightings=flight decisions=flight-decisions.json
+  openwater train data.root=PATH data.background.train=outputs/negatives
+
+`sightings` is the folder of review.html, and `decisions` is the file from its button Save decisions.
+Any area that holds a sighting that was not rejected is cut off.
+
+Main keys: sightings, decisions, output
+""",
+    ),
     "export": Command(
         "write a verified ONNX or OpenVINO model",
         """\

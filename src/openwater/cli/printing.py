@@ -1,6 +1,7 @@
 """Each command's result, as the terminal shows it."""
 
 import logging
+import shlex
 from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
@@ -14,6 +15,7 @@ from openwater.api.results import (
     Evaluation,
     Export,
     Inspection,
+    Negatives,
     Profile,
     Report,
     Sightings,
@@ -173,6 +175,18 @@ def print_conversion(conversion: Conversion) -> None:
     log.info(f"Wrote {conversion.path}")
 
 
+def print_negatives(negatives: Negatives) -> None:
+    for number, reason in negatives.left_out.items():
+        log.warning(f"#{number} is left out. {reason}")
+    if negatives.sightings:
+        log.info(
+            f"Rejected close-ups written: {len(negatives.sightings):,}. Look through them, and train with"
+        )
+        log.info(shlex.quote(f"data.background.train={negatives.path}"))
+    else:
+        log.warning(f"No rejected close-up can be used, so {negatives.path} holds no negatives.")
+
+
 def print_report(report: Report) -> None:
     console.print(str(report.page))
 
@@ -193,6 +207,7 @@ PRINTERS: dict[str, Callable[[Any], None]] = {
     "report": print_report,
     "inspect": print_inspection,
     "sightings": print_sightings,
+    "negatives": print_negatives,
     "convert": print_conversion,
     "export": print_export,
     "cache": print_cache,

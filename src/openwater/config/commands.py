@@ -117,6 +117,13 @@ class SightingsSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class NegativesSettings:
+    sightings: Path  # the folder that `sightings` wrote
+    decisions: Path  # the file that its review page saved
+    output: Path | None  # None is a folder of the flight's own in outputs/negatives
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelSettings:
     """An untrained model. Each part has its `_target_` and that class's arguments."""
 

@@ -14,7 +14,7 @@ from openwater.config.mappings import MAPPING_KEYS, mapping_literal, read_mappin
 from openwater.errors import OpenwaterError
 
 PATH_KEYS = {
-    *("output", "weights", "predictions", "source", "telemetry", "runs"),
+    *("output", "weights", "predictions", "source", "telemetry", "sightings", "decisions", "runs"),
     *(f"data.{key}" for key in ("root", "labels", "images", "names", "tinyperson", "dior", "nwpu")),
     *(f"data.background.{split}" for split in ("train", "val", "test")),
 }
