@@ -72,7 +72,9 @@ class NoPosition:
     reason: str  # whole sentences, with the remedy if there is one
 
 
-def locate(pose: Pose | NoPosition, pixel: tuple[float, float], size: tuple[int, int]) -> Position | NoPosition:
+def locate(
+    pose: Pose | NoPosition, pixel: tuple[float, float], size: tuple[int, int]
+) -> Position | NoPosition:
     """The place on the sea that `pixel` (x, y) shows, in an upright picture of `size` (width, height)."""
     if isinstance(pose, NoPosition):
         return pose
@@ -144,7 +146,9 @@ def _perturbed_rays(
     assert pose.field_of_view is not None
     noise = pose.noise
     steps = 2 * np.diag([noise.height, noise.yaw, noise.pitch, noise.roll, noise.focal_length])
-    values = np.array([pose.height, pose.yaw, pose.pitch, pose.roll, 0]) + np.vstack([np.zeros(5), steps, -steps])
+    values = np.array([pose.height, pose.yaw, pose.pitch, pose.roll, 0]) + np.vstack(
+        [np.zeros(5), steps, -steps]
+    )
     yaw, pitch, roll = np.radians(values[:, 1:4]).T
     focal_length = size[0] / 2 / math.tan(math.radians(pose.field_of_view) / 2) * np.exp(values[:, 4])
     x, y = (pixel[0] - size[0] / 2) / focal_length, (pixel[1] - size[1] / 2) / focal_length

@@ -97,7 +97,9 @@ def _order_by_distance_from_home(cue: str, gps: re.Match[str]) -> CoordinateOrde
     if not home or stated is None:
         return None
     (a, b), (c, d) = _numbers(home), _numbers(gps)
-    tolerance = 3 + 0.01 * stated + 160_000 * 10.0 ** -min(_decimals(*gps.groups()), _decimals(*home.groups()))
+    tolerance = (
+        3 + 0.01 * stated + 160_000 * 10.0 ** -min(_decimals(*gps.groups()), _decimals(*home.groups()))
+    )
     misses: dict[CoordinateOrder, float] = {
         "latitude_first": abs(math.hypot(*metres_from((a, b), (c, d))) - stated),
         "longitude_first": abs(math.hypot(*metres_from((b, a), (d, c))) - stated),
@@ -114,7 +116,7 @@ def _reading(cue: str, is_latitude_first: bool, file_name: str) -> Reading | NoP
         if not (gps := _GPS.search(cue)):
             return NoPosition(f"{file_name} has no position at this time.")
         latitude, longitude = gps.groups() if is_latitude_first else gps.groups()[::-1]
-    # `altitude` is above sea level on some models and above take-off on others, and `abs_alt` can be 100 m off.
+    # `altitude` is above sea level on some models, and `abs_alt` can be 100 m off.
     heights = (values[name] for name in ("rel_alt", "barometer", "hb") if name in values)
     pitch, roll, yaw = (values.get(name) for name in ("gb_pitch", "gb_roll", "gb_yaw"))
     if gimbal := _GIMBAL.search(cue):

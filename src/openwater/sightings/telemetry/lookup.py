@@ -11,7 +11,7 @@ from openwater.errors import OpenwaterError
 from openwater.inference.sources import PICTURE_SUFFIXES
 from openwater.sightings.positions import NoPosition, Pose
 from openwater.sightings.telemetry.dji_srt import CoordinateOrder, read_srt
-from openwater.sightings.telemetry.exif import read_photo
+from openwater.sightings.telemetry.exif import Photo, read_photo
 from openwater.sightings.telemetry.pose_table import read_pose_table
 from openwater.sightings.telemetry.readings import Log, Reading, TelemetryFile, clock_seconds, mistimed
 from openwater.sightings.telemetry.seadronessee import annotations_of, read_seadronessee
@@ -54,7 +54,9 @@ class Telemetry:
 
     def pose_at(self, time: datetime) -> Pose | NoPosition:
         """Of a live source's frame."""
-        return self._complete(self._by_clock(time), (16, 9))  # a table has no focal length, which needs the size
+        return self._complete(
+            self._by_clock(time), (16, 9)
+        )  # a table has no focal length, which needs the size
 
     def flight_track(self, path: Path, is_video: bool) -> list[tuple[float, float]]:
         found = self._video(path) if is_video else self._photo(path)
@@ -92,26 +94,26 @@ class Telemetry:
 
     def _photo(self, path: Path) -> Reading | NoPosition:
         if path not in self._photos:
-            self._photos[path] = self._find_photo(path)
+            try:
+                photo = read_photo(path)
+            except OpenwaterError as error:
+                return NoPosition(str(error))
+            found = self._find_reading(path, photo)
+            self._photos[path] = photo.taken_from(found) if isinstance(found, Reading) else found
         return self._photos[path]
 
-    def _find_photo(self, path: Path) -> Reading | NoPosition:
-        own, time = read_photo(path)
-        found = self._named_photos.get(path)
-        if found is None and self._named.clock and self.options.file:
-            if time is None:
-                return NoPosition(f"{path.name} has no time by which to find it in {self.options.file.name}.")
-            if isinstance(found := self._by_clock(time), Reading):
-                clocks = f"The camera's clock is taken to agree with {self.options.file.name}."
-                found = mistimed(replace(found, pose=found.pose.assuming(clocks)), CAMERA_CLOCK_NOISE)
-        if found is None:
-            return own if isinstance(own, Reading) else self._annotated(path) or own
-        if isinstance(found, NoPosition):
-            return found
-        found = replace(found, pose=replace(found.pose, time=found.pose.time or time))
-        if isinstance(own, Reading):
-            return replace(found, focal_length=own.focal_length, zoom=own.zoom)
-        return found
+    def _find_reading(self, path: Path, photo: Photo) -> Reading | NoPosition:
+        if named := self._named_photos.get(path):
+            return named
+        if log := self._named.clock:
+            if not photo.time:
+                return NoPosition(f"{path.name} has no time by which to find it in {log.name}.")
+            if isinstance(found := self._by_clock(photo.time), NoPosition):
+                return found
+            pose = found.pose.assuming(f"The camera's clock is taken to agree with {log.name}.")
+            return mistimed(replace(found, pose=pose), CAMERA_CLOCK_NOISE)
+        own = photo.own_reading()
+        return own if isinstance(own, Reading) else self._annotated(path) or own
 
     def _annotated(self, image: Path) -> Reading | NoPosition | None:
         file = annotations_of(image)
@@ -124,7 +126,9 @@ class Telemetry:
 
     def _by_clock(self, time: datetime) -> Reading | NoPosition:
         if not (log := self._named.clock):
-            return NoPosition("A live source needs a CSV with the date and time of each pose, as telemetry=FILE.")
+            return NoPosition(
+                "A live source needs a CSV with the date and time of each pose, as telemetry=FILE."
+            )
         if self._named.clock_has_zone and not time.tzinfo:
             return NoPosition(
                 f"The times in {log.name} have a zone, and the camera's do not. Write them as the camera's "
@@ -158,7 +162,7 @@ class Telemetry:
             return pose
         if self.options.takeoff_height is not None:
             return replace(pose, height=pose.height + self.options.takeoff_height)
-        level = "Take-off is taken to be within 5 m of the water's level. If it was not, give takeoff_height=METRES."
+        level = "Take-off is taken to be within 5 m of the water level. If not, give takeoff_height=METRES."
         return pose.widened(height=TAKEOFF_NOISE).assuming(level)
 
     def _with_field_of_view(self, reading: Reading, size: tuple[int, int]) -> Pose:
@@ -197,7 +201,9 @@ def _match_names(names: Iterable[str], paths: Iterable[Path], file: Path) -> dic
     matches: dict[Path, str | NoPosition] = {}
     for path, by_length in claims.items():
         best, *rivals = by_length[max(by_length)]
-        unclear = f"{file.name} does not tell the files named {path.name} apart. Add their folders to its names."
+        unclear = (
+            f"{file.name} does not tell the files named {path.name} apart. Add their folders to its names."
+        )
         matches[path] = best if best and not rivals else NoPosition(unclear)
     return matches
 

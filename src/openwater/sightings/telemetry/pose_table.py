@@ -5,14 +5,14 @@ import io
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice, pairwise
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from openwater.data.formats.records import parse_numbers
 from openwater.errors import OpenwaterError
@@ -29,16 +29,17 @@ from openwater.sightings.telemetry.readings import (
     unflipped,
 )
 
-DEGREES = {"": 1, "°": 1, "deg": 1, "degree": 1, "degrees": 1} | dict.fromkeys(("rad", "radians"), 180 / math.pi)
-METRES = dict.fromkeys(("", "m", "meter", "meters", "metre", "metres"), 1.0) | {"ft": 0.3048, "feet": 0.3048}
-SECONDS = dict.fromkeys(("", "s", "sec", "seconds"), 1.0)
+DEGREES = dict.fromkeys(("", "°", "deg", "degrees"), 1.0) | dict.fromkeys(("rad", "radians"), 180 / math.pi)
+METRES = dict.fromkeys(("", "m", "meter", "meters", "metres"), 1.0) | {"ft": 0.3048, "feet": 0.3048}
+SECONDS = dict.fromkeys(("", "s", "sec", "seconds", "utc"), 1.0)
 PLAIN = {"": 1.0}
-# Each value's other headings, and the factor of each unit that a heading may name.
-COLUMNS: dict[str, tuple[str, dict[str, float]]] = {
+UNITS = DEGREES | METRES | SECONDS
+# Each value's other headings, and the factor of each unit that its heading may name.
+COLUMNS = {
     "file_name": ("file filename image photo video", PLAIN),
     "seconds": ("", SECONDS),
     "frame": ("", PLAIN),
-    "time": ("timestamp datetime date_time", SECONDS | {"utc": 1}),
+    "time": ("timestamp datetime date_time", SECONDS),
     "latitude": ("lat", DEGREES),
     "longitude": ("lon lng long", DEGREES),
     "height": ("height_above_takeoff height_above_take_off relative_altitude rel_alt", METRES),
@@ -50,7 +51,6 @@ COLUMNS: dict[str, tuple[str, dict[str, float]]] = {
     "field_of_view": ("hfov", DEGREES),
 }
 MEANINGS = {heading: name for name, (others, _) in COLUMNS.items() for heading in (name, *others.split())}
-CAMERA_PREFIXES = ("gimbal_", "camera_")
 BLANKS = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none"))
 HEADER_WITHIN = 20  # lines
 LONGEST_USUAL_INTERVAL = 10  # seconds
@@ -63,193 +63,224 @@ class Column(NamedTuple):
     unit: str
 
 
+class Values(NamedTuple):
+    latitude: float | None
+    longitude: float | None
+    height: float | None
+    height_above_water: float | None
+    yaw: float | None
+    pitch: float | None
+    roll: float | None
+    field_of_view: float | None
+
+
 class Row(NamedTuple):
     line: int
-    cells: list[str]
-
-
-@dataclass
-class Table:
-    file: Path
-    columns: dict[str, Column]
-    rows: list[Row]
-
-    def text(self, row: Row, name: str) -> str:
-        text = row.cells[self.columns[name].position].strip() if name in self.columns else ""
-        return "" if text.lower() in BLANKS else text
-
-    def number(self, row: Row, name: str) -> float | None:
-        if not (text := self.text(row, name)):
-            return None
-        column = self.columns[name]
-        place = f"line {row.line}, column {column.heading}"
-        return parse_numbers([text.replace("−", "-")], self.file, place)[0] * COLUMNS[name][1][column.unit]
-
-
-class Timing(NamedTuple):
+    file_name: str
     seconds: float | None  # into a video
     frame: float | None
     clock: datetime | None
+    values: Values
+    decimals: int  # of its coordinates
 
 
-Entry = tuple[Row, Timing, Reading | NoPosition]
+@dataclass
+class Cells:
+    """One line, by the meaning of its columns."""
+
+    file: Path
+    line: int
+    columns: dict[str, Column]
+    texts: list[str]
+
+    def text(self, name: str) -> str:
+        text = self.texts[self.columns[name].position].strip() if name in self.columns else ""
+        return "" if text.lower() in BLANKS else text
+
+    def number(self, name: str) -> float | None:
+        if not (text := self.text(name)):
+            return None
+        _, heading, unit = self.columns[name]
+        [number] = parse_numbers([text.replace("−", "-")], self.file, f"line {self.line}, column {heading}")
+        return number * COLUMNS[name][1][unit]
 
 
 def read_pose_table(file: Path) -> TelemetryFile:
-    table = _read_table(file)
-    timings = [_timing(table, row) for row in table.rows]
-    zones = {timing.clock.tzinfo is not None for timing in timings if timing.clock}
+    rows = _read_rows(file)
+    zones = {row.clock.tzinfo is not None for row in rows if row.clock}
     if len(zones) > 1:
         raise OpenwaterError(f"{file}: some times have a zone and some do not. Write them all alike.")
-    by_name: dict[str, list[Entry]] = defaultdict(list)
-    for entry in zip(table.rows, timings, _readings(table, timings), strict=True):
-        by_name[table.text(entry[0], "file_name")].append(entry)
+    reading_of = _reader(file, rows)
+    by_name = defaultdict(list)
+    for row in rows:
+        by_name[row.file_name].append(row)
     found = TelemetryFile(clock_has_zone=any(zones))
-    for name, entries in by_name.items():
-        if Path(name).suffix.lower() in PICTURE_SUFFIXES or (name and len(entries) == 1 and "." not in name):
-            if other := next((row for row, _, reading in entries if reading != entries[0][2]), None):
+    for name, own in by_name.items():
+        if Path(name).suffix.lower() in PICTURE_SUFFIXES or (name and len(own) == 1 and "." not in name):
+            if other := next((row for row in own if row.values != own[0].values), None):
                 raise OpenwaterError(f"{file}, line {other.line}: {name} already has another pose.")
-            found.photos[name] = entries[0][2]
-            continue
-        if log := _log(file, entries, "seconds") or _log(file, entries, "frame"):
+            found.photos[name] = reading_of(own[0])
+        elif log := _log(file, own, "seconds", reading_of) or _log(file, own, "frame", reading_of):
             found.videos[name] = log
         elif name:
             raise OpenwaterError(f"{file}: the rows of the video {name} need a column `seconds` or `frame`.")
-        if not name:
-            found.clock = _log(file, entries, "clock")
+    if list(by_name) == [""] and not found.videos:
+        found.clock = _log(file, rows, "clock", reading_of)
     if not (found.photos or found.videos or found.clock):
         raise OpenwaterError(f"{file} needs a column `seconds`, `frame`, `time` or `file_name`, with values.")
     return found
 
 
-def _read_table(file: Path) -> Table:
+def _read_rows(file: Path) -> list[Row]:
     text = read_log_text(file)
+    rows = []
     try:
         for delimiter in ",;\t|":
             reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-            header = next((cells for cells in islice(reader, HEADER_WITHIN) if _is_header(cells)), None)
-            if header:
+            if header := next((texts for texts in islice(reader, HEADER_WITHIN) if _is_header(texts)), None):
                 break
         else:
             raise OpenwaterError(f"{file} has no header row with the columns `latitude` and `longitude`.")
-        rows = [Row(reader.line_num, cells) for cells in reader if cells != header and _has_data(cells)]
+        columns = _columns(file, header)
+        least = max(column.position for column in columns.values()) + 1
+        for texts in reader:
+            if texts == header or "".join(texts).strip()[:1] in ("", "#"):
+                continue
+            if len(texts) < least or "".join(texts[len(header) :]).strip():
+                count = f"{len(texts)} values for {len(header)} columns"
+                raise OpenwaterError(f"{file}, line {reader.line_num}: it has {count}.")
+            rows.append(_row(Cells(file, reader.line_num, columns, texts)))
     except csv.Error as error:
         raise OpenwaterError(f"{file} is not a CSV file: {error}.") from error
     if not rows:
         raise OpenwaterError(f"{file} has no rows below its header.")
-    columns = _columns(file, header)
-    least = max(column.position for column in columns.values()) + 1
-    for line, cells in rows:
-        if len(cells) < least or "".join(cells[len(header) :]).strip():
-            raise OpenwaterError(f"{file}, line {line}: it has {len(cells)} values for {len(header)} columns.")
-    return Table(file, columns, rows)
-
-
-def _has_data(cells: list[str]) -> bool:
-    text = "".join(cells).strip()
-    return bool(text) and not text.startswith("#")
+    return rows
 
 
 def _split_heading(heading: str) -> tuple[str, str]:
     """`Gimbal pitch (deg)` and `gimbal_pitch_deg` both give the name and then the unit."""
     name, _, unit = heading.lower().replace("[", "(").partition("(")
     name = "_".join(re.findall(r"[a-z0-9]+", name))
-    if not unit and name not in MEANINGS and name.rpartition("_")[2] in DEGREES | METRES | SECONDS | {"utc": 1}:
-        name, _, unit = name.rpartition("_")
+    start, _, end = name.rpartition("_")
+    if not unit and name not in MEANINGS and end in UNITS:
+        return start, end
     return name, unit.strip(" )]")
 
 
-def _is_header(cells: list[str]) -> bool:
-    return {"latitude", "longitude"} <= {MEANINGS.get(_split_heading(cell)[0]) for cell in cells}
+def _is_header(texts: list[str]) -> bool:
+    return {"latitude", "longitude"} <= {MEANINGS.get(_split_heading(text)[0]) for text in texts}
 
 
 def _columns(file: Path, header: list[str]) -> dict[str, Column]:
-    headings = [_split_heading(cell) for cell in header]
-    has_camera_angles = any(name.startswith(CAMERA_PREFIXES) for name, _ in headings if name in MEANINGS)
+    headings = [_split_heading(text) for text in header]
+    has_camera_angles = any(
+        name.startswith(("gimbal_", "camera_")) for name, _ in headings if name in MEANINGS
+    )
     columns: dict[str, Column] = {}
     for position, (name, unit) in enumerate(headings):
         meaning, heading = MEANINGS.get(name), header[position].strip()
-        is_aircrafts = has_camera_angles and name in ("yaw", "heading", "pitch", "roll")
-        if meaning is None or is_aircrafts:
+        is_of_aircraft = has_camera_angles and name in ("yaw", "heading", "pitch", "roll")
+        if meaning is None or is_of_aircraft:
             continue
         if meaning in columns:
-            raise OpenwaterError(f"{file}: `{columns[meaning].heading}` and `{heading}` mean the same. Keep one.")
-        if unit not in COLUMNS[meaning][1]:
-            raise OpenwaterError(f"{file}: the unit of `{heading}` is not one of seconds, metres, feet or degrees.")
+            other = columns[meaning].heading
+            raise OpenwaterError(f"{file}: the columns `{other}` and `{heading}` mean the same. Keep one.")
+        if unit not in (units := COLUMNS[meaning][1]):
+            known = ", ".join(filter(None, units)) or "none"
+            raise OpenwaterError(f"{file}: the unit of `{heading}` is unknown. Its units are: {known}.")
         columns[meaning] = Column(position, heading, unit)
-    if "altitude" in columns and not columns.keys() & {"height", "height_above_water"} and "pitch" in columns:
+    if columns.keys() >= {"altitude", "pitch"} and not columns.keys() & {"height", "height_above_water"}:
         raise OpenwaterError(
-            f"{file}: `{columns['altitude'].heading}` does not say what it is measured from. Name it `height` if "
-            "that is the take-off point, or `height_above_water`."
+            f"{file}: `{columns['altitude'].heading}` does not say what it is measured from. Name it "
+            "`height` if that is the take-off point, or `height_above_water`."
         )
     return columns
 
 
-def _timing(table: Table, row: Row) -> Timing:
-    seconds, frame, clock = table.number(row, "seconds"), table.number(row, "frame"), None
-    text = table.text(row, "time")
+def _row(cells: Cells) -> Row:
+    time, seconds = _time(cells), cells.number("seconds")
+    if seconds is None and isinstance(time, float):
+        seconds = time
+    coordinates = (cells.text(name).replace(",", ".") for name in ("latitude", "longitude"))
+    return Row(
+        cells.line,
+        cells.text("file_name"),
+        seconds,
+        cells.number("frame"),
+        time if isinstance(time, datetime) else None,
+        Values(*map(cells.number, Values._fields)),
+        max(len(text.partition(".")[2]) for text in coordinates),
+    )
+
+
+def _time(cells: Cells) -> float | datetime | None:
+    """Seconds into a video, or a date and time."""
+    text = cells.text("time")
     if duration := re.fullmatch(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)", text):
-        hours, minutes, rest = (float(part.replace(",", ".")) for part in duration.groups())
-        elapsed: float | None = 3600 * hours + 60 * minutes + rest
-    elif re.fullmatch(r"[-+]?[\d.,]*(e[-+]?\d+)?", text, re.IGNORECASE):
-        elapsed = table.number(row, "time")
-    else:
-        elapsed, clock = None, _clock(table, row, text)
-    if elapsed is not None and elapsed >= FIRST_UNIX_TIME:
-        elapsed, clock = None, _clock(table, row, elapsed)
-    return Timing(elapsed if seconds is None else seconds, frame, clock)
-
-
-def _clock(table: Table, row: Row, value: str | float) -> datetime:
+        hours, minutes, seconds = (float(part.replace(",", ".")) for part in duration.groups())
+        return 3600 * hours + 60 * minutes + seconds
     with suppress(ValueError, OverflowError, OSError):
-        if isinstance(value, float):
-            return datetime.fromtimestamp(value, UTC)
-        time = datetime.fromisoformat(re.sub(r"^(\d{4})[/:](\d\d)[/:]", r"\1-\2-", value).replace(" UTC", "Z"))
-        return time.replace(tzinfo=UTC) if table.columns["time"].unit == "utc" and not time.tzinfo else time
+        if re.fullmatch(r"[-+]?[\d.,]*(e[-+]?\d+)?", text, re.IGNORECASE):
+            number = cells.number("time")
+            return datetime.fromtimestamp(number, UTC) if number and number >= FIRST_UNIX_TIME else number
+        time = datetime.fromisoformat(re.sub(r"^(\d{4})[/:](\d\d)[/:]", r"\1-\2-", text).replace(" UTC", "Z"))
+        return time.replace(tzinfo=UTC) if cells.columns["time"].unit == "utc" and not time.tzinfo else time
     raise OpenwaterError(
-        f"{table.file}, line {row.line}: {table.text(row, 'time')!r:.60} is neither seconds nor a time such as "
+        f"{cells.file}, line {cells.line}: {text!r:.60} is neither seconds nor a time such as "
         "2026-07-01T14:30:05.2+02:00."
     )
 
 
-def _readings(table: Table, timings: Sequence[Timing]) -> Iterator[Reading | NoPosition]:
-    file_name, is_above_water = table.file.name, "height_above_water" in table.columns
-    names = ("latitude", "longitude", "height_above_water" if is_above_water else "height", "yaw", "pitch", "roll")
-    rows = [[table.number(row, name) for name in (*names, "field_of_view")] for row in table.rows]
-    pitches = [values[4] for values in rows if values[4] is not None]
-    is_mostly_skywards = bool(pitches) and median(pitches) >= 0  # as under another convention
-    texts = (table.text(row, name) for row in table.rows for name in ("latitude", "longitude"))
-    decimals = max(len(text.replace(",", ".").partition(".")[2]) for text in texts)
-    for row, timing, (latitude, longitude, height, yaw, pitch, roll, view) in zip(table.rows, timings, rows, strict=True):
-        origin = f"{file_name}, line {row.line},"
+def _reader(file: Path, rows: list[Row]) -> Callable[[Row], Reading | NoPosition]:
+    """What a row means depends on the whole table."""
+    decimals = max(row.decimals for row in rows)  # a spreadsheet drops trailing zeros
+    does_roll = any(row.values.roll for row in rows)
+    pitches = [row.values.pitch for row in rows if row.values.pitch is not None]
+    is_mostly_skywards = bool(pitches) and median(pitches) >= 0  # as it is under other conventions
+
+    def reading_of(row: Row) -> Reading | NoPosition:
+        latitude, longitude, above_takeoff, above_water, yaw, pitch, roll, field_of_view = row.values
+        origin = f"{file.name}, line {row.line},"
         if latitude is None or longitude is None:
-            yield NoPosition(f"{origin} has no position.")
-        elif is_mostly_skywards:
-            yield NoPosition(
-                f"The pitch in {file_name} is mostly at or above the horizon. Level is 0, and straight down is -90."
+            return NoPosition(f"{origin} has no position.")
+        if is_mostly_skywards:
+            return NoPosition(
+                f"The pitch in {file.name} is mostly at or above the horizon. Write level as 0, and straight "
+                "down as -90."
             )
-        else:
-            if roll is None and "roll" in table.columns and any(table.text(one, "roll") for one in table.rows[:100]):
-                pitch = None  # a camera that rolls has not stopped doing so
-            pose = Pose(latitude, longitude, height, yaw, pitch, roll or 0, view, timing.clock)
-            pose = pose if impossible_value(pose) else unflipped(rounded_to(pose, decimals))
-            yield checked(Reading(pose, is_above_water), origin)
+        height = above_takeoff if above_water is None else above_water
+        if does_roll and roll is None:
+            pitch = None
+        pose = Pose(latitude, longitude, height, yaw, pitch, roll or 0, field_of_view, row.clock)
+        if not impossible_value(pose):
+            pose = unflipped(rounded_to(pose, decimals))
+        return checked(Reading(pose, is_above_water=above_water is not None), origin)
+
+    return reading_of
 
 
-def _log(file: Path, entries: list[Entry], axis: str) -> Log | None:
-    """`axis` is a field of `Timing`."""
-    by_time: dict[float, Reading | NoPosition] = {}
-    for row, timing, reading in entries:
-        if (value := getattr(timing, axis)) is None:
-            continue
-        time = clock_seconds(value) if axis == "clock" else value
-        if by_time.setdefault(time, reading) != reading:
-            if axis == "clock" and (timing.seconds is not None or timing.frame is not None):
-                return None  # a clock in whole seconds, which only dates the rows
-            by_time[time] = NoPosition(f"{file.name}, line {row.line}, gives a second pose for one time.")
-    times = sorted(by_time)
+def _log(
+    file: Path,
+    rows: list[Row],
+    axis: Literal["seconds", "frame", "clock"],
+    reading_of: Callable[[Row], Reading | NoPosition],
+) -> Log | None:
+    by_time: dict[float, Row] = {}
+    for row in rows:
+        if (value := getattr(row, axis)) is not None:
+            first = by_time.setdefault(clock_seconds(value) if axis == "clock" else value, row)
+            if first.values != row.values:
+                raise OpenwaterError(
+                    f"{file}: lines {first.line} and {row.line} give two poses for one time. Write fractions "
+                    "of a second, and for several videos, a column `file_name`."
+                )
+    if not (times := sorted(by_time)):
+        return None
     if axis == "seconds" and len(times) > 1:
         usual = median(later - earlier for earlier, later in pairwise(times))
         if usual > LONGEST_USUAL_INTERVAL:
-            raise OpenwaterError(f"{file}: its rows are {usual:,g} s apart, which is too far. Are they milliseconds?")
-    return Log(file.name, times, [by_time[time] for time in times].__getitem__, axis == "frame") if times else None
+            raise OpenwaterError(
+                f"{file}: its rows are {usual:,g} s apart, too far to give a frame's pose. If its times are "
+                "milliseconds, divide them by 1,000."
+            )
+    return Log(file.name, times, lambda index: reading_of(by_time[times[index]]), by_frame=axis == "frame")

@@ -1,4 +1,4 @@
-"""What every reader returns: a camera's state as a file gives it, alone or in a log that is read at any time."""
+"""What every reader returns: a camera's state as a file gives it, alone or in a log over time."""
 
 import math
 from bisect import bisect_right
@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from openwater.data.formats.records import read_text
-from openwater.sightings.positions import Noise, NoPosition, Pose, impossible_value, metres_from, moved
+from openwater.sightings.positions import NoPosition, Pose, impossible_value, metres_from, moved
 
 MAX_LOG_BYTES = 256 * 2**20  # over three hours of DJI's subtitles at 60 frames a second
 LONGEST_GAP, LONGEST_HOLD = 3.0, 1.0  # seconds: between two readings, and beyond one
@@ -41,7 +41,9 @@ def rounded_to(pose: Pose, decimals: int) -> Pose:
     """Allows for coordinates that were rounded or cut off. At DJI's four decimals, a step is 11 m."""
     step = METRES_PER_DEGREE * 10.0**-decimals
     pose = pose.widened(position=step / math.sqrt(3))
-    return pose.assuming(f"The telemetry's coordinates come in steps of {step:,.0f} m.") if step > 20 else pose
+    return (
+        pose.assuming(f"The telemetry's coordinates come in steps of {step:,.0f} m.") if step > 20 else pose
+    )
 
 
 def unflipped(pose: Pose) -> Pose:

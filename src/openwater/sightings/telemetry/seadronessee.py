@@ -37,7 +37,9 @@ def read_seadronessee(file: Path) -> TelemetryFile:
     return found
 
 
-def _reading(image: dict[str, Any], meta: dict[str, Any], is_mavic: bool, file_name: str) -> Reading | NoPosition:
+def _reading(
+    image: dict[str, Any], meta: dict[str, Any], is_mavic: bool, file_name: str
+) -> Reading | NoPosition:
     def number(*keys: str) -> float | None:
         return next((meta[key] for key in keys if type(meta.get(key)) in (int, float)), None)
 
