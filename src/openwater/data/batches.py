@@ -1,7 +1,7 @@
 """Samples gathered into batches. Every batch is a pure function of its key, so workers cannot change it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -72,10 +72,11 @@ class TrainingBatches:
 
 
 EvaluationBatch = list[Inputs]  # every view of some frames
+Corrupt = Callable[[np.ndarray], np.ndarray]  # changes a frame at its original size
 
 
 class EvaluationBatches:
-    """The arguments after `samples` are those of `Framing`."""
+    """The arguments from `image_size` to `fixed` are those of `Framing`."""
 
     def __init__(
         self,
@@ -85,10 +86,12 @@ class EvaluationBatches:
         views: Views,
         frame_side: int | None = None,
         fixed: Size | None = None,
+        corrupt: Corrupt | None = None,
     ) -> None:
+        self.corrupt = corrupt
         self.samples, self.framing = samples, Framing(image_size, views, frame_side, fixed)
         self.sizes = np.array([(frame.width, frame.height) for frame in split.frames])
-        self.originals = {}  # the files of the frames for which a sample has the wrong size
+        self.originals = {}  # the files of the frames for which a sample has the wrong size or pixels
         by_size, very_large = defaultdict(list), []
         for index, frame in enumerate(split.frames):
             if needs_pieces := self.framing.needs_pieces((frame.width, frame.height)):
@@ -96,7 +99,7 @@ class EvaluationBatches:
             else:
                 size = fitted_size(frame.width, frame.height, image_size)
                 by_size[padded_size(*size, views.margin)].append(index)
-            if needs_pieces or fixed:
+            if needs_pieces or fixed or corrupt:
                 self.originals[index] = frame.path
         self.groups = [
             indices[start : start + inputs_at_once(size)]
@@ -120,5 +123,6 @@ class EvaluationBatches:
 
     def _views(self, index: int) -> Iterable[View]:
         if index in self.originals:
-            return self.framing.views_of(read_image(self.originals[index]))
+            image = read_image(self.originals[index])
+            return self.framing.views_of(self.corrupt(image) if self.corrupt else image)
         return self.framing.views.of(self.samples[index].image, tuple(self.sizes[index].tolist()))

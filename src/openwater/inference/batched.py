@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from openwater.boxes import Detections
-from openwater.data.batches import EvaluationBatch, EvaluationBatches
+from openwater.data.batches import Corrupt, EvaluationBatch, EvaluationBatches
 from openwater.data.framing import Framing
 from openwater.data.index import Split
 from openwater.data.letterbox import restore
@@ -91,9 +91,10 @@ def detect_batches(
     framing: Framing,
     cap: int,
     fixed: Size | None = None,
+    corrupt: Corrupt | None = None,
 ) -> Iterator[tuple[int, Detections]]:
     """Each frame's index and detections, in no particular order."""
-    batches = EvaluationBatches(split, samples, **vars(framing))
+    batches = EvaluationBatches(split, samples, **vars(framing), corrupt=corrupt)
     for batch in prefetch_map(batches.__getitem__, range(batches.ordinary)):
         yield from detect_frames(network, head, batch, cap, framing.views, fixed).items()
     for position in range(batches.ordinary, len(batches)):  # too large to read ahead

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from openwater.boxes import Detections
 from openwater.console import with_progress_bar
+from openwater.data.batches import Corrupt
 from openwater.data.classes import ClassMap, Renames, class_in_split, map_classes, match_classes
 from openwater.data.index import NO_CLASS, Split
 from openwater.data.samples import DecodedSamples
@@ -44,7 +45,9 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:MOST_NAMED]) + more
 
 
-def detect(runtime: Runtime, split: Split, cap: int, matched: ClassMap | None = None) -> list[Detections]:
+def detect(
+    runtime: Runtime, split: Split, cap: int, matched: ClassMap | None = None, corrupt: Corrupt | None = None
+) -> list[Detections]:
     """For each frame, in original pixels and with the split's own class indices."""
     mapped = matched or match_classes(runtime.card.classes, split)
 
@@ -54,6 +57,8 @@ def detect(runtime: Runtime, split: Split, cap: int, matched: ClassMap | None = 
 
     # In the very batches that training validates in, so that a run's figures repeat exactly.
     samples = DecodedSamples(split, runtime.card.image_size)
-    found = detect_batches(network, runtime.head, split, samples, runtime.framing, cap, runtime.input_size)
+    found = detect_batches(
+        network, runtime.head, split, samples, runtime.framing, cap, runtime.input_size, corrupt
+    )
     by_frame = dict(with_progress_bar(found, len(split.frames), "Detecting"))
     return [relabel(by_frame[index], mapped) for index in range(len(split.frames))]
