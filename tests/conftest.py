@@ -63,6 +63,16 @@ def official_val():
     return real_data("seadronessee-official-val")
 
 
+@pytest.fixture(scope="session")
+def dji_srt():
+    return real_data("dji-srt")
+
+
+@pytest.fixture(scope="session")
+def dji_photos():
+    return real_data("dji-photos")
+
+
 @pytest.fixture
 def scenes(tmp_path):
     """A data set of the test's own, and a way to change its labels."""

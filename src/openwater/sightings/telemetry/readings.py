@@ -16,6 +16,7 @@ TIMING_SHARE = 0.3  # of the change between two readings, since neither is dated
 FASTEST = 100.0  # metres a second
 MOST_YAW_DISAGREEMENT = 30.0
 METRES_PER_DEGREE = 111_000
+FRAME_RATE = 30  # to judge the gaps of a log that counts frames, until a frame's time gives the true rate
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Log:
         if self.by_frame:
             if frame is None:
                 return NoPosition(f"{self.name} counts frames, and this frame's number is unknown.")
-            time, unit = frame, seconds / frame if frame and seconds else 1 / 30
+            time, unit = frame, seconds / frame if frame and seconds else 1 / FRAME_RATE
         after = bisect_right(self.times, time)
         around = [index for index in (after - 1, after) if 0 <= index < len(self.times)]
         readings = {index: self.reading(index) for index in around}
@@ -132,7 +133,7 @@ class Log:
 
     def track(self) -> list[tuple[float, float]]:
         """The latitude and longitude about once a second, and at the end."""
-        step = 30 if self.by_frame else 1
+        step = FRAME_RATE if self.by_frame else 1
         indices = {time // step: index for index, time in enumerate(self.times)}
         readings = map(self.reading, sorted({0, *indices.values()}))
         return [(one.pose.latitude, one.pose.longitude) for one in readings if isinstance(one, Reading)]

@@ -3,13 +3,21 @@
 from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from openwater.data.formats.records import read_json
 from openwater.errors import OpenwaterError
 from openwater.sightings.positions import NoPosition, Pose
-from openwater.sightings.telemetry.readings import Log, Reading, TelemetryFile, checked, with_gimbal_checked
+from openwater.sightings.telemetry.readings import (
+    FRAME_RATE,
+    Log,
+    Reading,
+    TelemetryFile,
+    checked,
+    with_gimbal_checked,
+)
 
 
 def annotations_of(image: Path) -> Path:
@@ -24,17 +32,33 @@ def read_seadronessee(file: Path) -> TelemetryFile:
     if not any("meta" in image for image in images):
         raise OpenwaterError(f"{file.name} has no images with a `meta`, as SeaDronesSee's annotations have.")
     found = TelemetryFile()
-    clips: dict[str, dict[int, Reading | NoPosition]] = defaultdict(dict)
+    clips: dict[str, list[tuple[int, str]]] = defaultdict(list)
     for image in images:
         meta, source = (image[key] if isinstance(image.get(key), dict) else {} for key in ("meta", "source"))
-        reading = _reading(image, meta, source.get("drone") == "mavic", file.name)
-        found.photos[str(image.get("file_name"))] = reading
+        name = str(image.get("file_name"))
+        found.photos[name] = _reading(image, meta, source.get("drone") == "mavic", file.name)
         if source.get("video") and isinstance(source.get("frame_no"), int):
-            clips[str(source["video"])][source["frame_no"]] = reading
-    for name, by_frame in clips.items():
-        frames = sorted(by_frame)
-        found.videos[name] = Log(file.name, frames, [by_frame[n] for n in frames].__getitem__, by_frame=True)
+            clips[str(source["video"])].append((source["frame_no"], name))
+    for video, frames in clips.items():
+        found.videos[video] = log = _log(
+            file, [(frame, found.photos[name]) for frame, name in sorted(frames)]
+        )
+        for frame, name in frames:
+            if isinstance(found.photos[name], Reading):
+                found.photos[name] = log.at(frame / FRAME_RATE, frame)
     return found
+
+
+def _log(file: Path, frames: list[tuple[int, Reading | NoPosition]]) -> Log:
+    """The frames of one second repeat one reading, which is truest of their middle."""
+
+    def second(entry: tuple[int, Reading | NoPosition]) -> object:
+        frame, reading = entry
+        return reading if isinstance(reading, Reading) and reading.pose.time else frame
+
+    runs = [list(run) for _, run in groupby(frames, second)]
+    middles = [(run[0][0] + run[-1][0]) / 2 for run in runs]
+    return Log(file.name, middles, lambda index: runs[index][0][1], by_frame=True)
 
 
 def _reading(
