@@ -10,8 +10,10 @@ background:  # folders of unlabelled empty sea to add to a split
   train: null
   val: null
   test: null
+folds: null  # cross-validation: pool train and val, and divide them into so many folds by whole clips
+fold: 0  # the one that is val, counted from 0
 
-# For a data set with no validation split, or with regroup=true.
+# For a data set with no validation split, or with regroup=true. Folds follow split_seed and group_by.
 val_fraction: 0.2
 split_seed: 0
 regroup: false  # divide train and val anew, so that they share no clip

@@ -9,3 +9,5 @@ seed: 0
 limit: null  # images per split
 classes: null  # rename, merge or drop classes, as {ship:boat,car:null}; dropped objects become ignore regions
 single_class: false  # make one class of all that are kept
+folds: null  # cross-validation: pool train and val, and divide them into so many folds by whole clips
+fold: 0  # the one that is val, counted from 0

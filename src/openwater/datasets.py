@@ -8,15 +8,12 @@ from openwater.data.classes import Renames, with_classes
 from openwater.data.generated import tpdnv as reconstruction
 from openwater.data.generated.synthetic import Scenes
 from openwater.data.index import Dataset
-from openwater.data.indexing.preparation import (
-    Draw,
-    finish_dataset,
-    with_backgrounds,
-    with_holdout,
-    with_validation,
-)
+from openwater.data.indexing.folds import check_fold, divide_as_drawn, with_division_of_its_own
+from openwater.data.indexing.preparation import Draw, finish_dataset, with_backgrounds, with_holdout
 from openwater.data.indexing.reading import existing_path, locate_root, read_folder
-from openwater.errors import check_count, check_number
+from openwater.errors import OpenwaterError, check_count, check_number
+
+VAL_FRACTION = 0.2
 
 
 def folder(
@@ -30,14 +27,16 @@ def folder(
     drawn_on: str | None = None,
     background: Mapping[str, str | Path | None] | None = None,
     group_by: str = "auto",
-    val_fraction: float = 0.2,
+    val_fraction: float = VAL_FRACTION,
     split_seed: int = 0,
     regroup: bool = False,
     holdout: float = 0,
+    folds: int | None = None,
+    fold: int = 0,
     detection_cap: int | None = None,
     classes: Renames = None,
     single_class: bool = False,
-    divide: Callable[[Dataset, Draw], Dataset] = with_validation,
+    divide: Callable[[Dataset, Draw], Dataset] = divide_as_drawn,
 ) -> Dataset:
     """The data set under `root`, in any format that we read, with at most `limit` images per split.
 
@@ -47,6 +46,10 @@ def folder(
     check_number("data.val_fraction", val_fraction, 0.001, 1)
     check_number("data.holdout", holdout, 0, 0.9)
     check_count("data.split_seed", split_seed, 0)
+    check_fold(folds, fold)
+    if folds and (holdout or val_fraction != VAL_FRACTION):
+        key = "holdout" if holdout else "val_fraction"
+        raise OpenwaterError(f"data.folds and data.{key} each choose val. Leave one out.")
     if isinstance(background, str | Path):
         background = {"train": background}
     empty_sea = {
@@ -64,10 +67,12 @@ def folder(
         group_by=group_by,
         skip=list(empty_sea.values()),
     )
-    dataset = divide(supplied, Draw(group_by, val_fraction, split_seed, regroup))
+    dataset = divide(supplied, Draw(group_by, val_fraction, split_seed, regroup, folds, fold))
     dataset = with_backgrounds(with_holdout(dataset, group_by, holdout) if holdout else dataset, empty_sea)
-    keeps_supplied_val = "val" in supplied.splits and not regroup and not holdout
+    keeps_supplied_val = "val" in supplied.splits and not (regroup or holdout or folds)
     dataset = with_classes(dataset, classes, single_class)  # only now, so that no map moves an image to val
+    mapped = [own.label for own in dataset.split("val").labelled_as] if folds else []
+    dataset = with_division_of_its_own(dataset, dataset.classes, mapped, limit, "val" in empty_sea)
     return finish_dataset(dataset, limit, detection_cap, group_by if keeps_supplied_val else None)
 
 
@@ -82,13 +87,16 @@ def synthetic(
     *,
     classes: Renames = None,
     single_class: bool = False,
+    folds: int | None = None,
+    fold: int = 0,
 ) -> Dataset:
     """Generated sea scenes. With `limit`, only the first so many of each split are made."""
     _check_optional_counts(limit=limit)
     scenes = Scenes(train_images, val_images, width, height, object_scale, seed)
     if limit is not None:
         scenes = replace(scenes, train_images=min(train_images, limit), val_images=min(val_images, limit))
-    return replace(folder(scenes.folder(), classes=classes, single_class=single_class), name="synthetic")
+    dataset = folder(scenes.folder(), classes=classes, single_class=single_class, folds=folds, fold=fold)
+    return replace(dataset, name="synthetic")
 
 
 def tpdnv(

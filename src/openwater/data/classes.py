@@ -150,4 +150,7 @@ def _mapped_frame(frame: Frame, targets: np.ndarray) -> Frame:
     for position, row in enumerate(np.column_stack([frame.boxes, labels, ignored]).tolist()):
         first.setdefault(tuple(row), position)
     kept = list(first.values())
-    return replace(frame, boxes=frame.boxes[kept], labels=labels[kept], ignored=ignored[kept])
+    areas = None if frame.stated_areas is None else frame.stated_areas[kept]
+    return replace(
+        frame, boxes=frame.boxes[kept], labels=labels[kept], ignored=ignored[kept], stated_areas=areas
+    )

@@ -14,6 +14,10 @@ from openwater.errors import OpenwaterError, suggest
 NO_CLASS = -1
 
 
+def box_areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Frame:
     """One image and its labels, in original pixels after any EXIF rotation."""
@@ -30,6 +34,12 @@ class Frame:
     altitude: float | None = None  # metres
     pitch: float | None = None  # degrees; 90 is straight down
     label_file: Path | None = None
+    stated_areas: np.ndarray | None = None  # (N,) float64, if the labels give any that is not its box's
+
+    @property
+    def areas(self) -> np.ndarray:
+        """What puts each box in a size bin. For a mask's box, COCO states the mask's."""
+        return box_areas(self.boxes) if self.stated_areas is None else self.stated_areas
 
     @property
     def objects(self) -> np.ndarray:
@@ -70,6 +80,14 @@ class Split:
                 digest.update(array.tobytes())
         return digest.hexdigest()[:16]
 
+    def with_fields_of(self, twin: "Split", *names: str) -> "Split":
+        """With what a split of the same fingerprint knows of each frame, which that digest leaves out."""
+        frames = [
+            replace(own, **{name: getattr(other, name) for name in names})
+            for own, other in zip(self.frames, twin.frames, strict=True)
+        ]
+        return replace(self, frames=frames)
+
 
 @dataclass(frozen=True, slots=True)
 class Repair:
@@ -91,6 +109,15 @@ class Overlap:
     frames: dict[str, int]  # how many each split has of it
 
 
+@dataclass(frozen=True, slots=True)
+class Fold:
+    """Which part of a cross-validation is val."""
+
+    index: int
+    count: int
+    division: str  # a digest that its other folds share
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
@@ -103,6 +130,7 @@ class Dataset:
     has_drawn_val: bool = False  # the files name no val, or it was divided anew
     format: str = ""  # of the files, for display alone
     folders: tuple[Path, ...] = ()  # the user's, which nothing may be written into
+    fold: Fold | None = None
 
     def split(self, name: str) -> Split:
         if name not in self.splits:

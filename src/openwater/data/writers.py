@@ -128,14 +128,15 @@ def write_coco_labels(split: Split, folder: Path) -> None:
     annotations: list[dict[str, Any]] = []
     for frame in split.frames:
         boxes = np.hstack([frame.boxes[:, :2], frame.boxes[:, 2:] - frame.boxes[:, :2]]).round(6)
-        for box, label, ignored in zip(boxes.tolist(), frame.labels, frame.ignored, strict=True):
+        rows = zip(boxes.tolist(), frame.areas.tolist(), frame.labels, frame.ignored, strict=True)
+        for box, area, label, ignored in rows:
             annotations.append(
                 {
                     "id": len(annotations) + 1,
                     "image_id": frame.id,
                     "category_id": ids[label],
                     "bbox": box,
-                    "area": round(box[2] * box[3], 6),
+                    "area": round(area, 6),
                     "iscrowd": int(ignored),
                 }
             )

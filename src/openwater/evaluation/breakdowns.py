@@ -6,10 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from openwater.data.index import Split
-from openwater.evaluation.curves import average_precision, curve
+from openwater.evaluation.curves import RECALLS, average_precision, curve
 from openwater.evaluation.matches import Matches, Objects
-
-RECALLS = np.linspace(0, 1, 101)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from openwater.boxes import EPSILON, Detections, area, intersection, iou
 from openwater.data.index import NO_CLASS, Frame
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+RECALLS = np.linspace(0, 1, 101)
 HIT, FALSE_ALARM, IGNORED = 1, 0, -1
 
 
@@ -56,5 +57,4 @@ def average_precision(precision: np.ndarray, recall: np.ndarray) -> float:
     if not len(recall):
         return 0.0
     envelope = np.maximum.accumulate(np.r_[1, precision, 0][::-1])[::-1]
-    recalls = np.linspace(0, 1, 101)
-    return float(np.trapezoid(np.interp(recalls, np.r_[0, recall, 1], envelope), recalls))
+    return float(np.trapezoid(np.interp(RECALLS, np.r_[0, recall, 1], envelope), RECALLS))

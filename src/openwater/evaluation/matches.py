@@ -27,8 +27,13 @@ class Matches(NamedTuple):
     boxes: np.ndarray  # (N, 4)
     scores: np.ndarray  # (N,)
     labels: np.ndarray  # (N,)
-    outcomes: np.ndarray  # (N,) HIT, FALSE_ALARM or IGNORED
+    by_iou: np.ndarray  # (N, thresholds) HIT, FALSE_ALARM or IGNORED
     objects: np.ndarray  # (N,) for a hit, an index into Objects; otherwise -1
+
+    @property
+    def outcomes(self) -> np.ndarray:
+        """At IoU 0.5."""
+        return self.by_iou[:, 0]
 
     def where(self, chosen: np.ndarray) -> "Matches":
         return Matches(*(values[chosen] for values in self))
@@ -57,7 +62,7 @@ def match_split(split: Split, detections: Sequence[Detections], limit: int) -> M
         objects[is_hit] = earlier_objects + np.cumsum(~frame.ignored)[picked[is_hit]] - 1
         earlier_objects += len(frame.objects)
         arrays = (values.numpy() for values in found)
-        parts.append((np.full(len(picked), index), *arrays, outcomes[:, 0], objects))
+        parts.append((np.full(len(picked), index), *arrays, outcomes, objects))
     return Matches(*map(np.concatenate, zip(*parts, strict=True)))
 
 

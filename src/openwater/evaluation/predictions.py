@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -52,7 +53,27 @@ def to_records(split: Split, detections: Sequence[Detections], rounded: bool = T
 
 def read_predictions(path: Path, split: Split) -> list[Detections]:
     """Those that a run or `evaluate` stored."""
-    return from_records(_read_records(path), split, str(path))
+    records = _read_records(path)
+    return _from_own_records(records, split) or from_records(records, split, str(path))
+
+
+def _from_own_records(records: Sequence[Record], split: Split) -> list[Detections] | None:
+    """As `from_records`, several times faster, if they are just as `to_records` writes them."""
+    positions = {frame.id: position for position, frame in enumerate(split.frames)}
+    classes = {category: label for label, category in enumerate(split.category_ids)}
+    try:
+        frames = np.array([positions[record["image_id"]] for record in records])
+        labels = np.array([classes[record["category_id"]] for record in records])
+        scores = np.array([record["score"] for record in records], float)
+        corners, sides = np.array([record["bbox"] for record in records], float).T.reshape(2, 2, len(records))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+    is_sound = np.isfinite(corners.sum() + sides.sum() + scores.sum()) and (sides >= 0).all()
+    if not is_sound or split.labelled_as or set(map(len, records)) != {4}:
+        return None
+    order, counts = np.lexsort((-scores, frames)), np.bincount(frames, minlength=len(split.frames)).tolist()
+    columns = np.vstack([corners, corners + sides]).T, scores, labels
+    return list(map(Detections, *(torch.from_numpy(values[order]).split(counts) for values in columns)))
 
 
 def import_predictions(path: Path, split: Split, renames: Renames = None) -> list[Detections]:

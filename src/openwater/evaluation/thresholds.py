@@ -29,6 +29,12 @@ class RecallCurve:
     objects: int
     frames: int
 
+    @classmethod
+    def of(cls, outcomes: np.ndarray, scores: np.ndarray, objects: int, frames: int) -> "RecallCurve":
+        falling, _, hits = curve(outcomes, scores, objects=1)
+        ends = np.flatnonzero(np.diff(falling, append=-np.inf))  # no threshold can part equal scores
+        return cls(falling[ends], hits[ends], ends + 1 - hits[ends], objects, frames)
+
     @property
     def most_hits(self) -> int:
         return int(self.hits.max(initial=0))
@@ -59,20 +65,23 @@ class RecallCurve:
             "false_alarms_per_frame": false_alarms / self.frames,
         }
 
+    def recall_within(self, rates: np.ndarray) -> np.ndarray:
+        """The best of any threshold with at most so many false alarms per frame. NaN without objects."""
+        passed = np.searchsorted(self.false_alarms / self.frames, rates, "right")
+        return np.r_[0, self.hits][passed] / (self.objects or np.nan)
+
 
 def recall_curves(split: Split, detections: Sequence[Detections]) -> dict[str, RecallCurve]:
     pairs = zip(detections, split.frames, strict=True)
     outcomes = np.concatenate([match(found, frame)[0][:, 0] for found, frame in pairs])
     scores = np.concatenate([found.scores.double().numpy() for found in detections])
     labels = np.concatenate([found.labels.numpy() for found in detections])
-    curves = {}
-    for label, objects in enumerate(split.class_counts().tolist()):
-        falling, _, hits = curve(outcomes[labels == label], scores[labels == label], objects=1)
-        ends = np.flatnonzero(np.diff(falling, append=-np.inf))  # no threshold can part equal scores
-        curves[split.classes[label]] = RecallCurve(
-            falling[ends], hits[ends], ends + 1 - hits[ends], objects, len(split.frames)
+    return {
+        name: RecallCurve.of(outcomes[labels == label], scores[labels == label], objects, len(split.frames))
+        for label, (name, objects) in enumerate(
+            zip(split.classes, split.class_counts().tolist(), strict=True)
         )
-    return curves
+    }
 
 
 def thresholds_of(curves: Mapping[str, RecallCurve], recall: float | None = None) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ KEYS = {
         "image_id",
         "category_id",
         "bbox",
+        "area",
         "segmentation",
         "iscrowd",
         "ignore",
@@ -117,7 +119,8 @@ def _read_file(file: Path, split: str | None, finder: ImageFinder) -> Part:
         used.add(category_id)
         flags = entry | entry["attributes"] if isinstance(entry.get("attributes"), dict) else entry  # CVAT
         box = _box(entry, flags.get("rotation"), file, place)
-        records[image].rows.append(flagged_row(place, names[category_id], box, flags))
+        row = flagged_row(place, names[category_id], box, flags)
+        records[image].rows.append(row._replace(area=_area(entry)))
     return Part(split, list(records.values()), _classes(categories, used))
 
 
@@ -247,6 +250,14 @@ def _box(entry: dict[str, Any], rotation: Any, file: Path, place: str) -> Box:
             "or its degrees as 'rotation'."
         )
     raise OpenwaterError(f"{file}, {place}: bbox must be [x, y, width, height], not {box!r:.60}.{advice}")
+
+
+def _area(entry: dict[str, Any]) -> float | None:
+    """Tools that do not work it out write 0, -1 or an empty text."""
+    with suppress(KeyError, TypeError, ValueError, OverflowError):
+        if 0 < (area := float(str(entry["area"]).replace(",", "."))) < math.inf:
+            return area
+    return None
 
 
 def _outline(entry: dict[str, Any]) -> list[Any]:

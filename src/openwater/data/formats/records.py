@@ -22,6 +22,7 @@ class Row(NamedTuple):
     name: str | None  # None for a region that is ignored for every class
     box: Box  # left, top, right, bottom
     ignored: bool = False
+    area: float | None = None  # if its file states one
 
 
 @dataclass(slots=True)

@@ -126,7 +126,8 @@ def _select(source: str, dataset: Dataset, recipe: Recipe) -> list[Frame]:
         if not (ignored := frame.ignored[wanted] | large).all():
             labels = np.array([mapping[label] for label in frame.labels[wanted]], np.int64)
             name, clip = f"{source}_{frame.path.stem}", frame.clip and f"{source}/{frame.clip}"
-            frames.append(replace(frame, name=name, clip=clip, boxes=boxes, labels=labels, ignored=ignored))
+            kept = replace(frame, boxes=boxes, labels=labels, ignored=ignored, stated_areas=None)
+            frames.append(replace(kept, name=name, clip=clip))
     return frames
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from openwater.data.formats.records import UNKNOWN_ID, Box, Part, Record, check_box_count
+from openwater.data.formats.records import UNKNOWN_ID, Box, Part, Record, Row, check_box_count
 from openwater.data.formats.tree import counting_key, fold_name
 from openwater.data.images import Header, read_header
 from openwater.data.index import NO_CLASS, Dataset, Frame, Repair, Split
@@ -188,7 +188,14 @@ def _frame(record: Record, indices: dict[str | None, int], repairs: list[Repair]
         altitude=record.altitude,
         pitch=record.pitch,
         label_file=record.label_file,
+        stated_areas=_stated_areas(rows),
     )
+
+
+def _stated_areas(rows: list[Row]) -> np.ndarray | None:
+    own = [(right - left) * (bottom - top) for left, top, right, bottom in (row.box for row in rows)]
+    stated = [row.area or area for row, area in zip(rows, own, strict=True)]
+    return None if stated == own else np.array(stated, np.float64)
 
 
 def with_background(split: Split, images: list[Path]) -> Split:

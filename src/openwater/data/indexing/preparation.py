@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from openwater.data.formats.tree import is_image, walk
-from openwater.data.index import Dataset
+from openwater.data.index import Dataset, Frame
 from openwater.data.indexing.assembly import SPLITS, arrange_frames, with_background
 from openwater.data.indexing.clips import with_similar_clips
 from openwater.data.indexing.split_leaks import find_overlaps
@@ -27,11 +27,13 @@ class Draw(NamedTuple):
     fraction: float
     seed: int
     regroup: bool
+    folds: int | None = None  # then val is one of these, whatever the fraction
+    fold: int = 0
 
 
 def with_validation(dataset: Dataset, draw: Draw) -> Dataset:
     """Hold out part of train if there is no val, or divide train and val anew if `regroup`."""
-    group_by, fraction, seed, regroup = draw
+    group_by, fraction, seed, regroup, *_ = draw
     if "train" not in dataset.splits or ("val" in dataset.splits and not regroup):
         if seed and "train" in dataset.splits:
             raise OpenwaterError(
@@ -39,10 +41,7 @@ def with_validation(dataset: Dataset, draw: Draw) -> Dataset:
                 "own. Add data.regroup=true to divide train and val anew."
             )
         return dataset
-    train = dataset.splits["train"]
-    pool = train.frames
-    if "val" in dataset.splits:
-        pool = arrange_frames(list({f.path: f for f in [*dataset.splits["val"].frames, *pool]}.values()))
+    train, pool = dataset.splits["train"], pooled_frames(dataset)
     splits = {name: split for name, split in dataset.splits.items() if name == "test"}
     if fraction == 1:
         return replace(dataset, splits={"val": replace(train, name="val", frames=pool), **splits})
@@ -51,17 +50,14 @@ def with_validation(dataset: Dataset, draw: Draw) -> Dataset:
 
     pool = with_similar_clips(pool, group_by)
     kept, held, cut_clip = hold_out_anew(pool, len(dataset.classes), fraction, seed)
-    clips = len({frame.clip for frame in [*kept, *held]} - {None})
     note = (
         f"{'Train and val were divided anew' if 'val' in dataset.splits else 'There is no validation split'}"
         f": val is {len(held):,} of {len(pool):,} images, drawn with data.split_seed={seed}. "
     )
     if cut_clip:
         note += f"Nearly all are one clip, '{cut_clip}', so it was cut in time and val will read high."
-    elif clips:
-        note += f"Every clip stays whole ({clips:,} found)."
     else:
-        note += "No clips were found. If the images come from videos, say how with data.group_by."
+        note += describe_clips(pool)
     notes = [*dataset.notes, note]
     if abs(len(held) - fraction * len(pool)) > max(SHARE_TOLERANCE * fraction * len(pool), 1):
         notes.append(
@@ -71,6 +67,20 @@ def with_validation(dataset: Dataset, draw: Draw) -> Dataset:
         )
     made = {"train": replace(train, frames=kept), "val": replace(train, name="val", frames=held)}
     return replace(dataset, splits=made | splits, notes=notes, has_drawn_val=True)
+
+
+def pooled_frames(dataset: Dataset) -> list[Frame]:
+    """Those of train and val, each once."""
+    parts = [dataset.splits[name].frames for name in ("val", "train") if name in dataset.splits]
+    if len(parts) == 1:
+        return parts[0]
+    return arrange_frames(list({frame.path: frame for part in parts for frame in part}.values()))
+
+
+def describe_clips(frames: Sequence[Frame]) -> str:
+    if clips := len({frame.clip for frame in frames} - {None}):
+        return f"Every clip stays whole ({clips:,} found)."
+    return "No clips were found. If the images come from videos, say how with data.group_by."
 
 
 def with_holdout(dataset: Dataset, group_by: str, fraction: float) -> Dataset:

@@ -1,4 +1,4 @@
-"""Choosing frames: a held-out share that keeps clips whole, and an evenly spread subset."""
+"""Choosing frames: a held-out share or folds that keep clips whole, and an evenly spread subset."""
 
 import random
 from collections import defaultdict
@@ -18,6 +18,7 @@ DRAWS = 32
 MOST_DRAWS = 512  # in search of a division that no lower seed has
 SEEDS_COMPARED = 100
 GROUPS_COMPARED = 20_000  # over all those seeds: among many groups, two seeds do not meet by chance
+UNEVEN_FOLDS = 0.2  # mean departure from equal sizes, beyond which that counts for more than a missing class
 
 
 class Division(NamedTuple):
@@ -75,10 +76,7 @@ class _Groups:
             self.cut_clip = frames[largest[0]].clip or frames[largest[0]].name
 
         self.sizes = [len(group) for group in self.groups]
-        self.has_class = np.zeros((len(self.groups), classes), bool)
-        for number, group in enumerate(self.groups):
-            for position in group:
-                self.has_class[number, frames[position].objects] = True
+        self.has_class = _classes_in(self.groups, frames, classes)
 
     def draws(self, seed: int) -> Iterator[np.ndarray]:
         generator = random.Random(seed)  # Python promises the same random() sequence in every version
@@ -106,6 +104,46 @@ class _Groups:
             [frame for position, frame in enumerate(self.frames) if position in held],
             self.cut_clip,
         )
+
+
+def assign_folds(frames: Sequence[Frame], classes: int, folds: int, seed: int) -> list[int]:
+    """Each frame's fold. Folds are of about one size, and share out each class as far as the clips allow."""
+    groups = _groups(frames)
+    if len(groups) < folds:
+        raise OpenwaterError(
+            f"data.folds={folds} needs a clip for each fold, and the {len(frames):,} images form "
+            f"{len(groups):,}. Use fewer folds, or a data.group_by that finds smaller clips."
+        )
+    sizes, has_class = np.array([len(group) for group in groups]), _classes_in(groups, frames, classes)
+    generator = random.Random(seed)
+
+    def draw() -> np.ndarray:
+        """Roughly from the largest group down, each joins the fold that is smallest so far."""
+        fold_of, totals = np.zeros(len(groups), int), [0] * folds
+        for number in np.argsort([-size * generator.uniform(1, 3) for size in sizes.tolist()]).tolist():
+            fold_of[number] = smallest = totals.index(min(totals))
+            totals[smallest] += sizes[number]
+        return fold_of
+
+    def flaws(fold_of: np.ndarray) -> tuple[float, ...]:
+        folds_with_class = np.sum([has_class[fold_of == fold].any(axis=0) for fold in range(folds)], axis=0)
+        error = np.abs(np.bincount(fold_of, sizes) * folds / len(frames) - 1).mean()
+        always_learnt = (folds_with_class > 1).sum()
+        return -always_learnt, error > UNEVEN_FOLDS, -folds_with_class.sum(), error
+
+    best = min((draw() for _ in range(DRAWS)), key=flaws)
+    fold_at = {
+        position: fold for group, fold in zip(groups, best.tolist(), strict=True) for position in group
+    }
+    return [fold_at[position] for position in range(len(frames))]
+
+
+def _classes_in(groups: Sequence[list[int]], frames: Sequence[Frame], classes: int) -> np.ndarray:
+    has_class = np.zeros((len(groups), classes), bool)
+    for number, group in enumerate(groups):
+        for position in group:
+            has_class[number, frames[position].objects] = True
+    return has_class
 
 
 def hold_out_clip_ends(frames: Sequence[Frame], fraction: float) -> tuple[list[Frame], list[Frame]]:
