@@ -16,6 +16,7 @@ output: runs
 weights: null # start from these, and take their architecture unless a model key is given
 classes: null # which of the data's classes each class of those weights starts, as {person:swimmer}
 trust: [] # modules of your own that those weights may name
+size_bins: aitod # for AP by size: edges in original pixels, as [8,16,32], or aitod, tinyperson or coco
 
 working_size: null # a long side: train on crops of image_size from frames of this size, and run at this size
 crops: # with a working_size; these take the place of the augmentation's scale and translate

@@ -34,6 +34,7 @@ ROWS = {"_base": ("experiment=yolo11n",), "+ <script>$\\x{$ 海": ("experiment=m
 CLASS = "<img src=x>$\\y{$"
 FIGURES = (
     "differences trade_offs training classes precision_recall confusion breakdown misses false_alarms frames"
+    " recall sizes"
 )
 
 
@@ -91,7 +92,7 @@ def sweep(tmp_path_factory, scenes):
 
 def test_it_writes_every_table_and_figure_and_prints_the_page(sweep):
     assert sweep.printed[-1] == str(sweep.output / "report.html")
-    tables = ("results", "differences", "published", "classes", "breakdown")
+    tables = ("results", "differences", "published", "classes", "breakdown", "bootstrap", "recall", "sizes")
     expected = {f"tables/t-{name}.{suffix}" for name in tables for suffix in ("md", "csv", "tex")}
     expected |= {f"figures/t-{name}.pdf" for name in FIGURES.split()}
     assert {path.relative_to(sweep.output).as_posix() for path in sweep.output.glob("[tf]*/*")} == expected

@@ -26,6 +26,8 @@ from openwater.errors import without_credentials
 log = logging.getLogger(__name__)
 
 METRIC_COLUMNS = {name: (name, ".3f") for name in ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10")}
+SIZE_COLUMNS = {"objects": ("Objects", ",")} | {name: METRIC_COLUMNS[name] for name in ("AP", "AP50", "AP75")}
+BUDGET_COLUMNS = {"R_FA0.1": ("At 0.1", ".3f"), "R_FA1": ("At 1", ".3f")}
 POINT_COLUMNS = {
     "threshold": ("Threshold", ".3f"),
     "recall": ("Recall", ".3f"),
@@ -78,6 +80,9 @@ def _print_scores(result: dict[str, Any], recall: float | None) -> None:
     print_table("Class", METRIC_COLUMNS, metrics["per_class"] | {"all classes": metrics})
     paper = "P {P:.3f}, R {R:.3f}, mAP50 {mAP50:.3f}, mAP50:95 {mAP50_95:.3f}".format(**metrics["paper"])
     log.info(f"The papers' metrics: {paper}\n")
+    print_table("Size (px)", SIZE_COLUMNS, metrics["by_size"])
+    log.info("Recall at IoU 0.5, with at most so many false alarms per frame:")
+    print_table("Class", BUDGET_COLUMNS, metrics["per_class"] | {"all classes": metrics})
     aim = "the best F2 score" if recall is None else f"a recall of {recall}"
     headings = {
         "thresholds": f"At the thresholds that give {aim} on this split:",

@@ -10,6 +10,7 @@ from openwater.config.fields import Section, Settings, check_known, parse_settin
 from openwater.config.invocation import Invocation
 from openwater.config.train import MODEL_GROUPS, check_image_size
 from openwater.errors import OpenwaterError
+from openwater.evaluation.size_bins import size_edges
 
 TRAINING_GROUPS = ("data", "recipe", "augmentation", "logger", "callbacks")
 
@@ -64,12 +65,14 @@ class EvaluateSettings(RuntimeSettings):
     split: str  # an unlabelled one gives a submission
     name: str | None  # of its row in a report; None takes the file's or the run's
     recall: float | None = setting(least=0, most=1)  # choose thresholds for this, and not for the best F2
+    size_bins: str | list[float]  # for AP by size: edges in original pixels, or aitod, tinyperson or coco
     store: bool  # write a copy of the weights that has the thresholds chosen here
     speed: bool  # time the model too, if no run is training on its device
 
     def __post_init__(self) -> None:
         if bool(self.weights) == bool(self.predictions):
             raise OpenwaterError("Give either weights=PATH or predictions=FILE. --help has examples.")
+        size_edges(self.size_bins)
         super().__post_init__()
 
 
@@ -190,6 +193,7 @@ class ReportSettings:
     columns: list[str] | None  # of the tables of results; None is the usual ones
     percent: bool  # or fractions. CSV always has fractions
     decimals: int | None = setting(least=0, most=6)  # of scores; None is a tenth of a point
+    size_bins: str | list[float] | None  # for AP by size; None is the runs' own if they agree, or else aitod
     examples: int = setting(least=0)  # misses and false alarms in each gallery
 
 

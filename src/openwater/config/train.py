@@ -8,6 +8,7 @@ from typing import Any, Literal
 from openwater.config.fields import Section, parse_settings, setting
 from openwater.config.redaction import redact_settings
 from openwater.errors import OpenwaterError, suggest
+from openwater.evaluation.size_bins import size_edges
 
 NETWORK_GROUPS = ("experiment", "model", "backbone", "pooling", "neck", "head")
 LOSS_GROUPS = ("assigner", "box_loss", "class_loss")  # each is a key of the head
@@ -106,6 +107,7 @@ class TrainSettings:
     epochs: int = setting(decides_id=True, through="the recipe", least=1)
     batch_size: int = setting(decides_id=True, through="the recipe", least=1)
     seed: int = setting(decides_id=True, through="the last step of the hash", least=0)
+    size_bins: str | list[float] = setting(decides_id=False)  # a finished run is scored again for others
     trainer: TrainerSettings = setting(decides_id=True)
     callbacks: Section = setting(decides_id=True, through="those that do more than watch")
 
@@ -123,6 +125,7 @@ class TrainSettings:
 
     def __post_init__(self) -> None:
         check_image_size(self.image_size)
+        size_edges(self.size_bins)
         if self.classes and not self.weights:
             raise OpenwaterError("classes= maps the classes of weights=. For the data's, use data.classes=.")
         check_named_targets("callbacks", self.callbacks)

@@ -70,7 +70,10 @@ def write_evaluation(settings: EvaluateSettings, given_keys: Collection[str] = (
 
     name = settings.name or name_of(file)
     model = runtime and _describe(runtime, split)
-    asked = [name, without_idle_class_keys(settings.data), settings.recall, settings.store]
+    data = without_idle_class_keys(settings.data)
+    if not dataset.fold:
+        data = {key: value for key, value in data.items() if key not in ("folds", "fold")}
+    asked = [name, data, settings.recall, settings.store]
     changes = _changes(settings)
     if changes:
         asked.append(changes)
@@ -95,10 +98,11 @@ def write_evaluation(settings: EvaluateSettings, given_keys: Collection[str] = (
         assert detections is not None
         if split.labelled:
             if runtime:
-                result |= record_scores(stage, dataset, split, write_predictions(stage, split, detections))
+                written = write_predictions(stage, split, detections)
             else:  # rounding another tool's boxes would move them across IoU thresholds
                 write_json(stage / PREDICTIONS, to_records(split, detections, rounded=False), indent=None)
-                result |= record_scores(stage, dataset, split, detections)
+                written = detections
+            result |= record_scores(stage, dataset, split, written, settings.size_bins)
             result |= _thresholds(stage, settings, runtime, split, detections, dataset.detection_cap)
         else:
             result |= _submission(stage, dataset, split, detections)

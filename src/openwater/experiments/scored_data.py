@@ -10,6 +10,7 @@ from typing import Any
 from openwater import datasets
 from openwater.building import build, locate
 from openwater.data.index import Dataset, Frame
+from openwater.data.indexing.folds import with_fold
 from openwater.data.indexing.preparation import Draw, with_validation
 from openwater.data.indexing.split_leaks import image_tag
 from openwater.errors import OpenwaterError
@@ -32,7 +33,7 @@ class Training:
     @property
     def draw(self) -> Draw:
         data = FOLDER_DEFAULTS | self.data
-        return Draw(data["group_by"], data["val_fraction"], data["split_seed"], data["regroup"])
+        return Draw(*(data[key] for key in ("group_by", *DRAW_KEYS, "folds", "fold")))
 
     def validated_among(self, frames: list[Frame]) -> list[Frame]:
         """By path. If the folder has moved: by name, once the boxes show it to be the same, or by tag."""
@@ -44,6 +45,13 @@ class Training:
             return namesakes
         tags = set(self.tags)
         return [frame for frame in frames if tags and image_tag(frame) in tags]
+
+    def has_not_seen(self, val: list[Frame], validated: list[Frame]) -> bool:
+        """A model that was validated on part of the supplied val may have been trained on the rest."""
+        may_have_pooled = not self.data or self.draw.regroup or self.draw.folds
+        if validated and may_have_pooled:
+            return _paths(validated) == _paths(val)
+        return _paths(validated) <= _paths(val)
 
 
 def read_scored_data(
@@ -74,14 +82,16 @@ def find_training(file: Path, tags: Collection[str]) -> Training:
 
 
 def _divide(supplied: Dataset, draw: Draw, training: Training, asks_to_draw: bool) -> Dataset:
-    """In place of `with_validation`."""
+    """In place of `divide_as_drawn`."""
+    if draw.folds:
+        return _unseen_fold(supplied, draw, training)
     keeps_val = "val" in supplied.splits and not draw.regroup
     if "train" not in supplied.splits or (keeps_val and not training.tags and not training.draw.regroup):
         return with_validation(supplied, draw)
     whole = with_validation(supplied, draw._replace(fraction=1, regroup=True))
     pool = whole.splits["val"].frames
     own = training.validated_among(pool)
-    if keeps_val and _paths(own) <= _paths(supplied.splits["val"].frames):
+    if keeps_val and training.has_not_seen(supplied.splits["val"].frames, own):
         return with_validation(supplied, draw)
     if 0 < len(own) < len(pool):
         if draw.fraction == 1:
@@ -104,6 +114,19 @@ def _divide(supplied: Dataset, draw: Draw, training: Training, asks_to_draw: boo
             f"training, which is {FOLDER_DEFAULTS['val_fraction']} by default."
         )
     return _noted(whole, note)
+
+
+def _unseen_fold(supplied: Dataset, draw: Draw, training: Training) -> Dataset:
+    folded = with_fold(supplied, draw)
+    val = folded.split("val").frames
+    own = _paths(training.validated_among([*folded.split("train").frames, *val]))
+    saw_part = training.data.get("limit") and draw == training.draw
+    if own and not (own <= _paths(val) if saw_part else own == _paths(val)):
+        raise OpenwaterError(
+            f"The model was trained on this folder, and not with data.fold={draw.fold} of {draw.folds} held "
+            "out, so scores would read high. Without data.folds, it is scored on its own validation images."
+        )
+    return folded
 
 
 def _with_val(whole: Dataset, frames: list[Frame]) -> Dataset:

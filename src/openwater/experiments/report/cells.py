@@ -11,6 +11,7 @@ from openwater.experiments.report.table_formats import METHOD, TICK, Cell, Colum
 
 ROW = Column(METHOD, kind="text")
 WITH_SPREAD = ("", "sd")
+DIFFERENCE_FIELDS = ("", "low", "high", "verdict")
 
 
 def label_cell(entry: Entry) -> Cell:

@@ -64,8 +64,10 @@ class Charts:
         self.split = analyses.splits.get(self.entries[0].fingerprint)
         self.analysed = [entry for entry in self.entries if analyses.of(entry)]
         self.has_seeds = any(len(entry.runs) > 1 for entry in self.entries)
-        self.bars_note = " Bars are one standard deviation over seeds." if self.has_seeds else ""
-        self.mean_note = ", averaged over seeds" if self.has_seeds else ""
+        self.bars_note = (
+            f" Bars are one standard deviation over {comparison.repeats}." if self.has_seeds else ""
+        )
+        self.mean_note = f", averaged over {comparison.repeats}" if self.has_seeds else ""
         others = [entry for entry in self.entries if entry is not comparison.baseline]
         self.looks: dict[Entry, dict[str, Any]] = {comparison.baseline: {"color": INK, "marker": "o"}}
         self.lines = {comparison.baseline: self.looks[comparison.baseline] | _along_a_line("-", 0)}
@@ -105,8 +107,8 @@ class Charts:
             axes.set(label=measure.heading, ylim=(len(others) - 0.4, -0.6))
             axes.xaxis.set_major_locator(MaxNLocator(4))
         caption = (
-            f"Bars are {CONFIDENCE:.0%} confidence intervals. "
-            "A marker is filled where the difference is beyond seed noise."
+            f"Bars are {CONFIDENCE:.0%} confidence intervals over {self.comparison.repeats}. "
+            "A marker is filled where the difference is beyond that noise."
             if len(baseline.runs) > 1
             else "With one seed, seed noise is unknown, so there are no intervals."
         )
@@ -167,7 +169,7 @@ class Charts:
         self.legend(figure, list(histories), lines=True)
         caption = "Validation accuracy and training losses."
         if self.has_seeds:
-            caption += " Bands span the seeds."
+            caption += f" Bands span the {self.comparison.repeats}."
         return Drawing("training", "Training curves", caption, figure)
 
     def per_class(self) -> Drawing | None:
@@ -201,7 +203,7 @@ class Charts:
         figure, grid = make_panels(len(shown), 3, 2.6)
         for axes, (title, labels) in zip(grid, shown, strict=True):
             for entry in self.analysed:
-                precision = np.mean([seed.precision[labels] for seed in self.analyses.of(entry)], (0, 1))
+                precision = np.nanmean([seed.precision[labels] for seed in self.analyses.of(entry)], (0, 1))
                 axes.plot(RECALLS, precision, **self.lines[entry])
             axes.set(title=title, xlim=(0, 1), ylim=(-0.01, 1.02))
             score_axis(axes.xaxis, self.notation, "Recall")

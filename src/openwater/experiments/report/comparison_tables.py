@@ -7,6 +7,7 @@ from openwater.data.index import Split
 from openwater.experiments.report.ablation_columns import find_switches
 from openwater.experiments.report.breakdowns import Breakdown
 from openwater.experiments.report.cells import (
+    DIFFERENCE_FIELDS,
     ROW,
     WITH_SPREAD,
     best_in_bold,
@@ -17,10 +18,12 @@ from openwater.experiments.report.cells import (
     switch_cell,
 )
 from openwater.experiments.report.comparisons import Comparison
+from openwater.experiments.report.folds import fold_of
 from openwater.experiments.report.measures import (
     ACCURACY,
     CLASS_KEYS,
     COST,
+    SEARCH,
     SEEDS,
     TRAINING,
     Measure,
@@ -30,6 +33,7 @@ from openwater.experiments.report.measures import (
 from openwater.experiments.report.significance import CONFIDENCE
 from openwater.experiments.report.table_formats import NOTHING, Cell, Column, Sheet
 from openwater.experiments.report.training_columns import TRAINING_COLUMNS, describe_pretraining
+from openwater.experiments.runs.stored import Run
 
 MOST_SWITCHES = 8  # in a ranking, whose models need have nothing in common
 MOST_CLASSES_ACROSS = 12  # more would not fit a page, and go down the rows
@@ -38,6 +42,10 @@ MOST_CLASSES_ACROSS = 12  # more would not fit a page, and go down the rows
 def seed_notes(comparison: Comparison) -> list[str]:
     if not comparison.scored:
         return []
+    if comparison.folds:
+        has_seeds = any(len(entry.runs) > len(comparison.folds) for entry in comparison.scored)
+        each = ", each of which is the mean over its seeds" if has_seeds else ""
+        return [f"Mean ± standard deviation over {len(comparison.folds)} folds{each}."]
     single = [entry.label for entry in comparison.scored if len(entry.runs) == 1]
     if len(single) == len(comparison.scored):
         return ["Each row has one seed, so seed noise is unknown."]
@@ -47,6 +55,23 @@ def seed_notes(comparison: Comparison) -> list[str]:
     if single:
         notes.append(f"With one seed, seed noise is unknown for {', '.join(single)}.")
     return notes
+
+
+def interval_note(comparison: Comparison) -> str:
+    if comparison.folds:
+        kind = (
+            f"the {CONFIDENCE:.0%} confidence interval of the differences paired by fold, with Nadeau and "
+            "Bengio's correction for shared training images. It covers training and scoring on other clips."
+        )
+    else:
+        kind = (
+            f"Welch's {CONFIDENCE:.0%} confidence interval over seeds. "
+            "It covers training again, and not scoring on other images."
+        )
+    return (
+        f"In brackets, {kind} ≈ marks a difference within noise: its interval holds zero. "
+        "The intervals are not corrected for making many comparisons."
+    )
 
 
 def results_sheet(comparison: Comparison, chosen: Sequence[str] | None = None) -> Sheet:
@@ -72,7 +97,7 @@ def results_sheet(comparison: Comparison, chosen: Sequence[str] | None = None) -
                 Cell.plain(describe(entry.settings)) if entry.settings else Cell() for entry in entries
             ]
     if SEEDS in described:
-        columns[Column("Seeds")] = [Cell.plain(len(entry.runs)) for entry in entries]
+        columns[Column("Seeds")] = [Cell.plain(entry.seeds) for entry in entries]
     measures = chosen_measures(chosen)
     for measure in measures:
         if measure.is_score:
@@ -97,6 +122,8 @@ def _run_notes(comparison: Comparison, shown: Sequence[Measure]) -> list[str]:
         return "; ".join(f"{value} for {', '.join(labels)}" for value, labels in found.items())
 
     notes, shows_speed = [], COST["fps"] in shown or COST["ms"] in shown
+    if any(measure.group == SEARCH for measure in shown):
+        notes.append("R@n is the share of all objects found at IoU 0.5 with n false alarms (FA) per frame.")
     if shows_speed and (timed := labels_by("profile", "timed_on")):
         how = f"Timed on {next(iter(timed))}" if len(timed) == 1 else f"Not timed alike: {listed(timed)}"
         notes.append(f"FPS is at batch 1 and ms/image in batches of up to 16, or 4 on a CPU. {how}.")
@@ -116,7 +143,7 @@ def _run_notes(comparison: Comparison, shown: Sequence[Measure]) -> list[str]:
         if entry.row.not_built:
             notes.append(f"{entry.label} is not built. {entry.row.not_built}")
         if stops := [
-            f"seed {run.get('seed')} after epoch {run.get('training', 'epochs')}"
+            f"{_fold_of(run)}seed {run.get('seed')} after epoch {run.get('training', 'epochs')}"
             for run in entry.runs
             if run.get("training", "stopped_early")
         ]:
@@ -133,14 +160,17 @@ def _run_notes(comparison: Comparison, shown: Sequence[Measure]) -> list[str]:
     return notes
 
 
+def _fold_of(run: Run) -> str:
+    return "" if (fold := fold_of(run)) is None else f"fold {fold}, "
+
+
 def differences_sheet(comparison: Comparison, chosen: Sequence[str] | None = None) -> Sheet | None:
     baseline = comparison.baseline
     others = [entry for entry in comparison.scored if entry is not baseline]
     measures = [measure for measure in chosen_measures(chosen) if measure.is_score]
     if not baseline.runs or not others or not measures:
         return None
-    fields = ("", "low", "high", "verdict")
-    columns = [ROW, *(Column(f"Δ {measure.heading}", measure.group, fields) for measure in measures)]
+    columns = [ROW, *(Column(f"Δ {m.heading}", m.group, DIFFERENCE_FIELDS) for m in measures)]
     rows = [
         [
             label_cell(entry),
@@ -153,11 +183,7 @@ def differences_sheet(comparison: Comparison, chosen: Sequence[str] | None = Non
     if len(unknown) == len(others):
         warning = "With one seed, seed noise is unknown: any of these differences may be chance."
     else:
-        notes.append(
-            f"In brackets, Welch's {CONFIDENCE:.0%} confidence interval over seeds. "
-            "≈ marks a difference within noise: its interval holds zero. "
-            "The intervals are not corrected for making many comparisons."
-        )
+        notes.append(interval_note(comparison))
         if unknown:
             notes.append(f"With one seed, seed noise is unknown for {', '.join(unknown)}.")
     return Sheet("differences", f"Differences from {baseline.label}", columns, rows, notes, warning)

@@ -1,14 +1,27 @@
 """Which runs make a row, and which rows may stand in one table: only those scored on the same data."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from openwater.experiments.report.folds import (
+    division_of,
+    fold_of,
+    gather_folds,
+    name_without_fold,
+    one_of_each_fold,
+)
 from openwater.experiments.report.measures import Measure
 from openwater.experiments.report.notation import Notation
 from openwater.experiments.report.protocols import read_protocol
-from openwater.experiments.report.significance import Difference, Spread, difference, spread
+from openwater.experiments.report.significance import (
+    Difference,
+    Spread,
+    difference,
+    difference_over_folds,
+    spread,
+)
 from openwater.experiments.runs.identity import digest
 from openwater.experiments.runs.stored import FoundRuns, Run, StoredSettings, row_keys
 from openwater.experiments.sweeps.protocol import TrainingProtocol
@@ -22,7 +35,7 @@ class Entry:
     """A row, with its runs."""
 
     row: Row
-    runs: list[Run]  # finished, by seed
+    runs: list[Run]  # finished, by fold and by seed
     pending: list[Run] = field(default_factory=list)  # unfinished or failed
     unscored: list[Run] = field(default_factory=list)  # finished, but not scored on the table's split
     protocol: TrainingProtocol | None = None  # that its published figures presume
@@ -37,11 +50,33 @@ class Entry:
         return self.runs[0].settings if self.runs else None
 
     @property
+    def folds(self) -> list[int]:
+        """Empty unless it has several."""
+        folds = sorted({fold for fold in map(fold_of, self.runs) if fold is not None})
+        return folds if len(folds) > 1 else []
+
+    @property
+    def seeds(self) -> int:
+        """On each fold, at least."""
+        return min(Counter(map(fold_of, self.runs)).values(), default=0)
+
+    @property
     def fingerprint(self) -> str | None:
+        if self.folds:
+            return division_of(self.runs[0])
         return self.runs[0].get("data", "fingerprint") if self.runs else None
 
     def spread(self, measure: Measure) -> Spread | None:
-        return spread(map(measure.of, self.runs))
+        return self.spread_of(measure.of)
+
+    def spread_of(self, figure: Callable[[Run], float | None]) -> Spread | None:
+        """Over its folds if it has several, and otherwise over its seeds."""
+        return spread(self.by_fold(figure) if self.folds else map(figure, self.runs))
+
+    def by_fold(self, figure: Callable[[Run], float | None]) -> list[float | None]:
+        """Each fold's mean over its seeds."""
+        seeds = (spread(figure(run) for run in self.runs if fold_of(run) == fold) for fold in self.folds)
+        return [own.mean if own else None for own in seeds]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,17 +107,38 @@ class Comparison:
     @property
     def classes(self) -> list[str]:
         """Those that have objects."""
-        per_class = self.scored[0].runs[0].get("metrics", "per_class") or {}
-        return [name for name, figures in per_class.items() if figures["AP"] is not None]
+        folds = [run.get("metrics", "per_class") or {} for run in one_of_each_fold(self.scored[0].runs)]
+        return [name for name in folds[0] if any(own[name]["AP"] is not None for own in folds)]
+
+    @property
+    def folds(self) -> list[int]:
+        """Those of a cross-validation, which all its rows have."""
+        return self.scored[0].folds if self.scored else []
+
+    @property
+    def repeats(self) -> str:
+        """What its means, spreads and intervals are over."""
+        return "folds" if self.folds else "seeds"
 
     def difference(self, entry: Entry, measure: Measure) -> Difference | None:
         own, base = entry.spread(measure), self.baseline.spread(measure)
-        return difference(own, base) if own and base and entry is not self.baseline else None
+        if not own or not base or entry is self.baseline:
+            return None
+        if self.folds:
+            return difference_over_folds(entry.by_fold(measure.of), self.baseline.by_fold(measure.of))
+        return difference(own, base)
 
 
-def describe_data(run: Run) -> str:
-    data = run.result["data"]
-    return f"{data['name']}, {data['images']:,} {data['split']} images"
+def describe_data(entry: Entry) -> str:
+    folds = [run.result["data"] for run in one_of_each_fold(entry.runs)]
+    data = folds[0]
+    images = sum(own["images"] for own in folds) if data["split"] == "val" else data["images"]
+    text = f"{data['name']}, {images:,} {data['split']} images"
+    if len(folds) == data.get("folds"):
+        return f"{text}, {len(folds)} folds"
+    if len(folds) > 1:
+        return f"{text}, {len(folds)} of {data['folds']} folds"
+    return f"{text}, fold {data['fold']} of {data['folds']}" if "fold" in data else text
 
 
 def compare(found_runs: FoundRuns, rank_by: Measure) -> list[Comparison]:
@@ -100,9 +156,11 @@ def compare(found_runs: FoundRuns, rank_by: Measure) -> list[Comparison]:
             if run.settings and run.get("id") == digest([settings_id, run.settings.seed])
         ]
 
+    folded = gather_folds(groups)
+    groups |= folded.runs
     comparisons: list[Comparison] = []
-    in_sweeps: set[str] = set()
-    for manifest in found_runs.manifests:
+    in_sweeps = set(folded.key_of)  # a single fold needs no table of its own
+    for manifest in folded.merge_manifests(found_runs.manifests):
         entries = []
         for stored, shown_id in zip(manifest["rows"], row_keys(manifest), strict=True):
             trained_id = stored["settings_id"]
@@ -116,13 +174,16 @@ def compare(found_runs: FoundRuns, rank_by: Measure) -> list[Comparison]:
             )
         comparisons += _tables(manifest, entries)
 
-    by_data: dict[str, dict[str, Entry]] = {}
+    by_data: dict[str | None, dict[str, Entry]] = {}
     for key, runs in groups.items():
-        alike = by_data.setdefault(runs[0].result["data"]["fingerprint"], {})
-        alike[key] = Entry(Row(runs[0].row_name), runs, pending_seeds(key))
+        entry = Entry(Row(name_without_fold(runs[0])), runs, pending_seeds(key))
+        by_data.setdefault(entry.fingerprint, {})[key] = entry
     for everything in by_data.values():
         if set(everything) - in_sweeps:
             comparisons.append(_ranking(everything, in_sweeps, rank_by))
+    for comparison in comparisons:
+        if comparison.scored:
+            comparison.notes.extend(folded.notes.get(comparison.scored[0].fingerprint or "", []))
     return comparisons
 
 
@@ -136,7 +197,7 @@ def _tables(manifest: dict[str, Any], entries: list[Entry]) -> Iterator[Comparis
     for part in parts.values():
         title, notes = manifest["title"] or manifest["name"], [manifest["note"]] if manifest["note"] else []
         if len(parts) > 1:
-            title += f", on {describe_data(next(entry.runs[0] for entry in part if entry.runs))}"
+            title += f", on {describe_data(next(entry for entry in part if entry.runs))}"
             notes.append("The sweep's other rows were scored on other data, and have a table of their own.")
         first = baseline if baseline in part else part[0]
         kind = {key: manifest[key] for key in ("data", "split", "whole_models", "search") if key in manifest}
@@ -150,10 +211,9 @@ def _ranking(entries: dict[str, Entry], in_sweeps: set[str], rank_by: Measure) -
             run = entry.runs[0]
             entry.row.label += f" ({run.get('settings_id') or '/'.join(run.path.parts[-2:])})"
     ranked = sorted(entries.values(), key=lambda entry: -(entry.spread(rank_by) or (0,))[0])
-    run = ranked[0].runs[0]
     return Comparison(
-        f"results_{run.get('data', 'name')}",
-        f"Results on {describe_data(run)}",
+        f"results_{ranked[0].runs[0].get('data', 'name')}",
+        f"Results on {describe_data(ranked[0])}",
         ranked,
         baseline=ranked[0],
         notes=[f"Ranked by {rank_by.heading}; the first row is the baseline."] if len(ranked) > 1 else [],

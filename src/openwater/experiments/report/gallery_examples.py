@@ -54,7 +54,7 @@ class Gallery:
 
 def choose_examples(comparison: Comparison, analyses: Analyses, count: int) -> Gallery | None:
     seeds = {entry: found[0] for entry in comparison.drawn if (found := analyses.of(entry))}
-    if not seeds or not count:
+    if not seeds or not count or comparison.folds:  # each fold has other frames
         return None
     split = analyses.splits[comparison.drawn[0].fingerprint]
     objects = list_objects(split)

@@ -7,7 +7,7 @@ from openwater.errors import OpenwaterError, suggest
 from openwater.experiments.report.table_formats import YOLO_STYLE
 from openwater.experiments.runs.stored import Run
 
-COCO = "COCO"
+COCO, SEARCH = "COCO", "FA per frame"
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ ACCURACY = {
     "AP": Measure("AP", COCO, ("metrics", "AP")),
     "AP50": Measure("AP50", COCO, ("metrics", "AP50")),
     "APs": Measure("APs", COCO, ("metrics", "APs")),
+    "R_FA0.1": Measure("R@0.1", SEARCH, ("metrics", "R_FA0.1")),
+    "R_FA1": Measure("R@1", SEARCH, ("metrics", "R_FA1")),
 }
 COST = {
     "params": Measure("Params (M)", "Size", ("profile", "params_fused"), 2, 1e6),
@@ -56,15 +58,26 @@ def of_class(name: str, key: str) -> Measure:
     return Measure(whole.heading, whole.group, (*place, "per_class", name, key))
 
 
+def of_size(name: str, key: str) -> Measure:
+    """`name` is a bin's, such as "8-16"."""
+    return Measure(describe_bin(name), f"{key} by size (px)", ("metrics", "by_size", name, key))
+
+
+def describe_bin(name: str) -> str:
+    return f"≥ {name.removesuffix('-inf')}" if name.endswith("-inf") else name.replace("-", "–")
+
+
 def chosen_measures(columns: Sequence[str] | None) -> list[Measure]:
     """Those that `report columns=` names, in its order."""
     if columns is None:
         return list((ACCURACY | COST).values())
-    return [_measures()[key] for key in columns if key not in (SEEDS, TRAINING)]
+    return [_measure(key) for key in columns if key not in (SEEDS, TRAINING)]
 
 
-def check_columns(columns: Iterable[str]) -> None:
-    known, given = [*_measures(), SEEDS, TRAINING], list(columns)
+def check_columns(columns: Iterable[str], bins: Iterable[str] = ()) -> None:
+    """`bins` are the names of the report's size bins."""
+    by_size = (f"{key}_{name}" for name in bins for key in ("AP", "AP50", "AP75"))
+    known, given = [*_measures(), *by_size, SEEDS, TRAINING], list(columns)
     for key in given:
         if key not in known:
             raise OpenwaterError(f"There is no column {key}. {suggest(key, known)}")
@@ -72,6 +85,11 @@ def check_columns(columns: Iterable[str]) -> None:
             raise OpenwaterError(f"columns has {key} twice. Give it once.")
     if not chosen_measures(given):
         raise OpenwaterError("columns names nothing to measure. Give some, as in columns=[AP,AP50,params].")
+
+
+def _measure(key: str) -> Measure:
+    metric, _, size = key.partition("_")
+    return _measures().get(key) or of_size(size, metric)
 
 
 def _measures() -> dict[str, Measure]:

@@ -8,7 +8,8 @@ import pandas as pd
 
 from openwater.evaluation.curves import FALSE_ALARM, HIT
 from openwater.evaluation.matches import list_objects
-from openwater.experiments.report.analyses import best_confidence, read_matches, read_split
+from openwater.experiments.report.analyses import best_confidence, read_matches
+from openwater.experiments.runs.result import read_labels
 from openwater.experiments.runs.stored import Run
 from openwater.outputs import read_result
 
@@ -21,7 +22,7 @@ def read_outcomes(folder: str | os.PathLike[str], confidence: float | None = Non
     """
     path = Path(folder).expanduser()
     run = Run(path, read_result(path))
-    split = read_split(run)
+    split = read_labels(path)
     matches, objects = read_matches(run, split), list_objects(split)
     least = best_confidence(run) if confidence is None else confidence
     hits = matches.where(matches.outcomes == HIT)

@@ -1,10 +1,11 @@
-"""How far a figure moves from seed to seed, and whether a difference is larger than that."""
+"""How far a figure moves over seeds, folds or scored clips, and whether a difference is larger than that."""
 
 import math
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
@@ -13,12 +14,12 @@ CONFIDENCE = 0.95
 class Spread(NamedTuple):
     mean: float
     deviation: float | None  # the sample's standard deviation; unknown with one seed
-    seeds: int
+    seeds: int  # or folds
 
 
 class Difference(NamedTuple):
     value: float
-    margin: float | None  # half the confidence interval; unknown unless both sides have two seeds
+    margin: float | None  # half the confidence interval, if there is enough to tell the noise by
 
     @property
     def verdict(self) -> str:
@@ -45,4 +46,29 @@ def difference(row: Spread, baseline: Spread) -> Difference:
     if not a + b:
         return Difference(value, 0.0)
     freedom = (a + b) ** 2 / (a**2 / (row.seeds - 1) + b**2 / (baseline.seeds - 1))
-    return Difference(value, float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(a + b))
+    return Difference(value, _margin(a + b, freedom))
+
+
+def difference_over_folds(row: Sequence[float | None], baseline: Sequence[float | None]) -> Difference | None:
+    """A paired t interval, with Nadeau and Bengio's correction: folds share most of their training images."""
+    changes = spread(None if a is None or b is None else a - b for a, b in zip(row, baseline, strict=True))
+    if changes is None or changes.deviation is None:
+        return changes and Difference(changes.mean, None)
+    folds = changes.seeds
+    return Difference(changes.mean, _margin(changes.deviation**2 * (1 / folds + 1 / (folds - 1)), folds - 1))
+
+
+def difference_over_resamples(value: float, changes: np.ndarray, effective_units: float) -> Difference | None:
+    """From the difference in each resample of a paired bootstrap, if there are units enough to resample.
+
+    Percentiles would be too narrow with a few dozen clips of unequal size, so this is a t interval.
+    """
+    changes = changes[~np.isnan(changes)]
+    if effective_units < 2 or len(changes) < 2:
+        return None
+    freedom = effective_units - 1
+    return Difference(value, _margin(changes.var(ddof=1) * effective_units / freedom, freedom))
+
+
+def _margin(variance: float, freedom: float) -> float:
+    return float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(variance)

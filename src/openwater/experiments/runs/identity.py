@@ -12,7 +12,7 @@ from typing import Any
 from openwater.building import locate
 from openwater.config.fields import deciding_values
 from openwater.config.train import TrainSettings
-from openwater.data.index import Split
+from openwater.data.index import Fold, Split
 from openwater.data.views import Views
 from openwater.errors import OpenwaterError
 from openwater.files import cache_folder, write_file
@@ -89,6 +89,12 @@ def settings_identity(settings: TrainSettings, inputs: dict[str, Any], precision
     }
     deciding["precision"] = precision
     return digest([canonical(deciding), {name: value for name, value in inputs.items() if value}])
+
+
+def folds_identity(settings: TrainSettings, inputs: dict[str, Any], precision: str, fold: Fold) -> str:
+    """Shared by the folds of a cross-validation, which differ only in the images that they hold out."""
+    data = [fold.division, settings.data.get("background"), settings.data.get("detection_cap")]
+    return settings_identity(settings, inputs | {"data": data}, precision)
 
 
 def deciding_config(settings: TrainSettings) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from openwater.errors import OpenwaterError
 from openwater.experiments.runs.identity import (
     deciding_config,
     digest,
+    folds_identity,
     pixels_digest,
     precision_in_id,
     settings_identities,
@@ -63,6 +64,7 @@ class Job:
     pixels: str  # a digest of the pictures' bytes
     inputs: dict[str, Any]  # digests of the data, the starting weights and the user's code
 
+    folds_id: str | None = None  # shared by the other folds and seeds of a cross-validation
     jobs_on_device: int = 1  # that share its GPU at once
 
     @property
@@ -158,7 +160,7 @@ class JobMaker:
         settings_id = settings_ids[precision]
         run_id = digest([settings_id, settings.seed])
         return Job(
-            _name(config),
+            _name(config, dataset),
             run_id,
             settings_id,
             self.group,
@@ -168,6 +170,7 @@ class JobMaker:
             users_sources,
             pixels,
             inputs,
+            dataset.fold and folds_identity(settings, inputs, precision, dataset.fold),
         )
 
     def _placed_trainer(self, settings: TrainSettings) -> TrainerSettings:
@@ -225,7 +228,9 @@ def _stored_resolution(card: ModelCard, config: JobConfig) -> dict[str, Any]:
     return {"working_size": card.image_size if is_larger else None, "views": views}
 
 
-def _name(config: JobConfig) -> str:
+def _name(config: JobConfig, dataset: Dataset) -> str:
     choices = config.choices
     chosen = [choices[group] for group in NAMED_GROUPS if group in config.given and group in choices]
+    if dataset.fold:
+        chosen.append(f"fold{dataset.fold.index}")
     return slug("-".join([config.model_name, *chosen, f"seed{config.settings.seed}"]))

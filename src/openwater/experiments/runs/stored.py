@@ -250,9 +250,11 @@ def _line(run: Run, manifests: list[dict[str, Any]]) -> dict[str, Any]:
         if settings_id and key == settings_id
     }
     line = {"name": run.name, "row": run.row_name, "status": run.status, "sweeps": sweeps}
-    line |= {key: run.get(key) for key in ("seed", "id", "settings_id")} | entries("", "choices")
+    line |= {key: run.get(key) for key in ("seed", "id", "settings_id", "folds_id")} | entries("", "choices")
     line |= entries("data_", "data") | entries("", "metrics") | entries("paper_", "metrics", "paper")
     line |= entries("", "profile") | {"best_epoch": run.get("best_epoch")}
+    for name in run.get("metrics", "by_size") or {}:
+        line |= {f"{key}_{name}": value for key, value in run.get("metrics", "by_size", name).items()}
     for name in run.get("metrics", "per_class") or {}:
         line |= entries(f"{name}/", "metrics", "per_class", name)
     return line | {"error": run.get("error"), "path": run.path}

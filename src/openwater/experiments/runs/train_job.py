@@ -216,13 +216,15 @@ def _conclude(job: Job, training: Training, device: torch.device) -> dict[str, A
     if card.views != job.card.views:
         detections = detect_with(card)
     save_weights(folder / BEST_WEIGHTS, model.state_dict(), with_thresholds(card, split, detections))
+    written = write_predictions(folder, split, detections)
     return {
         "id": job.id,
         "settings_id": job.settings_id,
+        **({"folds_id": job.folds_id} if job.folds_id else {}),
         "name": job.name,
         "seed": job.settings.seed,
         "choices": job.config.choices,
-        **record_scores(folder, job.dataset, split, write_predictions(folder, split, detections)),
+        **record_scores(folder, job.dataset, split, written, job.settings.size_bins),
         **second_look,
         "best_epoch": progress.best_epoch,
         "last_metrics": progress.last_metrics,

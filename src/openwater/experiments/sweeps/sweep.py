@@ -19,6 +19,7 @@ from openwater.experiments.evaluation import write_evaluation
 from openwater.experiments.runs.folder import RunFolder, lock_for
 from openwater.experiments.runs.identity import digest
 from openwater.experiments.runs.job import Job, JobMaker
+from openwater.experiments.runs.result import rescore_if_outdated
 from openwater.experiments.runs.stored import Run
 from openwater.experiments.runs.tracking import apart_from_agent, is_under_agent, wandb_run
 from openwater.experiments.sweeps import preflight
@@ -81,6 +82,7 @@ class Sweep:
             launch(remaining, self.request)
         for job in self.jobs:
             time_if_untimed(job)
+            _update_scores(job)
 
     def score_held_out_splits(self) -> None:
         """A table may ask for a split that training never sees. Its scores go in a subfolder of each run."""
@@ -171,16 +173,25 @@ def time_if_untimed(job: Job) -> None:
             write_result(folder.path, result)
 
 
+def _update_scores(job: Job) -> None:
+    folder = RunFolder.of(job)
+    if folder.is_finished:
+        with lock_for(job):
+            rescore_if_outdated(folder.path, job.dataset.split("val"), job.settings.size_bins)
+
+
 def _score_once(job: Job, split: str) -> None:
     folder = RunFolder.of(job).path
     defaults = read_invocation(
         "evaluate", [f"split={split}", "speed=false", f"device={job.device_here}"]
     ).config()
     own: dict[str, Any] = {"weights": str(folder), "data": job.settings.data, "output": str(folder / split)}
+    own["size_bins"] = job.settings.size_bins
     own["trust"] = sorted(named_modules(job.card.architecture))
     with lock_for(job):
         if not (folder / split / RESULT).exists():
             write_evaluation(parse_settings(EvaluateSettings, defaults | own))
+        rescore_if_outdated(folder / split, job.dataset.split(split), job.settings.size_bins)
 
 
 def _summary_rows(planned: PlannedTable) -> list[list[Any]]:
