@@ -309,6 +309,8 @@ class TestTables:
         text = text.replace("\n1,", "\n2026-07-01 14:30:06{0},")
         photo = write_photo(tmp_path / "a.jpg")
         assert photo_pose(photo, file=table(text.format(""))).height == 61
+        assert photo_pose(photo, file=table(text.format("").replace("14:", "15:"))).height == 60  # its own
+        photo = write_photo(tmp_path / "b.jpg", gps={GPS.GPSLatitude: None})
         assert "have a zone" in photo_pose(photo, file=table(text.format("+02:00"))).reason
         live = Telemetry(TelemetryOptions(table(text.format("+02:00"))))
         assert live.pose_at(datetime(2026, 7, 1, 12, 30, 5, 500_000, UTC)).height == 61.5

@@ -31,12 +31,12 @@ _CUE = re.compile(r"^[ \t]*(\d+):(\d\d):(\d\d)[,.](\d{1,3})[ \t]*-->.*", re.MULT
 _NAMED = re.compile(rf"\b([a-z_]+)\s*:\s*{_NUMBER}{_END}", re.IGNORECASE)
 _GPS = re.compile(rf"\b(?:GPS|RTK)\s*\(\s*{_NUMBER}\s*,\s*{_NUMBER}\s*(?:,[^,()]*)?\)")
 _HOME = re.compile(rf"\bHOME\s*\(\s*{_NUMBER}\s*,\s*{_NUMBER}\s*[,)]")
-_DISTANCE, _HEIGHT = (re.compile(rf"\b{letter}[ =]{_NUMBER}(m|ft)\b") for letter in "DH")
+_DISTANCE, _HEIGHT = (re.compile(rf"\b{letter}[\s=]{_NUMBER}(m|ft)\b") for letter in "DH")
 _GIMBAL, _AIRCRAFT = (
     re.compile(rf"\b{letter}\.PRY\s*\({_NUMBER}°?,\s*{_NUMBER}°?,\s*{_NUMBER}°?\)") for letter in "GF"
 )
-_ZOOM = re.compile(rf"\bDZOOM {_NUMBER}{_END}")
-_CLOCK = re.compile(r"(\d{4})[-.](\d\d?)[-.](\d\d?) (\d\d?):(\d\d):(\d\d)(?:[,.](\d{3}))?")
+_ZOOM = re.compile(rf"\bDZOOM\s{_NUMBER}{_END}")
+_CLOCK = re.compile(r"(\d{4})[-.](\d\d?)[-.](\d\d?)\s(\d\d?):(\d\d):(\d\d)(?:[,.](\d{3}))?")
 
 
 def read_srt(file: Path, order: CoordinateOrder | None = None) -> Log:

@@ -105,15 +105,14 @@ class Telemetry:
     def _find_reading(self, path: Path, photo: Photo) -> Reading | NoPosition:
         if named := self._named_photos.get(path):
             return named
-        if log := self._named.clock:
-            if not photo.time:
-                return NoPosition(f"{path.name} has no time by which to find it in {log.name}.")
-            if isinstance(found := self._by_clock(photo.time), NoPosition):
-                return found
-            pose = found.pose.assuming(f"The camera's clock is taken to agree with {log.name}.")
-            return mistimed(replace(found, pose=pose), CAMERA_CLOCK_NOISE)
         own = photo.own_reading()
-        return own if isinstance(own, Reading) else self._annotated(path) or own
+        if not (log := self._named.clock):
+            return own if isinstance(own, Reading) else self._annotated(path) or own
+        undated = NoPosition(f"{path.name} has no time by which to find it in {log.name}.")
+        if isinstance(found := self._by_clock(photo.time) if photo.time else undated, NoPosition):
+            return own if isinstance(own, Reading) else found
+        pose = found.pose.assuming(f"The camera's clock is taken to agree with {log.name}.")
+        return mistimed(replace(found, pose=pose), CAMERA_CLOCK_NOISE)
 
     def _annotated(self, image: Path) -> Reading | NoPosition | None:
         file = annotations_of(image)

@@ -124,8 +124,12 @@ def read_pose_table(file: Path) -> TelemetryFile:
             found.videos[name] = log
         elif name:
             raise OpenwaterError(f"{file}: the rows of the video {name} need a column `seconds` or `frame`.")
-    if list(by_name) == [""] and not found.videos:
-        found.clock = _log(file, rows, "clock", reading_of)
+    if list(by_name) == [""]:
+        try:
+            found.clock = _log(file, rows, "clock", reading_of)
+        except OpenwaterError:
+            if not found.videos:  # beside `seconds`, a clock in whole seconds is enough to date the rows
+                raise
     if not (found.photos or found.videos or found.clock):
         raise OpenwaterError(f"{file} needs a column `seconds`, `frame`, `time` or `file_name`, with values.")
     return found

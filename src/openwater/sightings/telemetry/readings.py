@@ -118,6 +118,7 @@ class Log:
         nearer = first if share <= 0.5 else second
         latitude, longitude = moved(start.latitude, start.longitude, share * east, share * north)
         pose = replace(nearer.pose, latitude=latitude, longitude=longitude, time=_time(start, end, share))
+        pose = replace(pose, unusable_view=start.unusable_view or end.unusable_view)
         changes = {"position": distance}
         for name in ("height", "yaw", "pitch", "roll"):
             before, later = getattr(start, name), getattr(end, name)
