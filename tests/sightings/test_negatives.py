@@ -137,7 +137,7 @@ def test_another_file_in_place_of_the_decisions_is_refused(name):
         openwater.negatives(sightings=folder, decisions=folder / name)
 
 
-def test_training_takes_them_as_background(monkeypatch, capsys):
+def test_training_takes_them_as_background(scenes, monkeypatch, capsys):
     flight = flight_of(*beside((302, 171, 315, 182)), sighting(3))
     decisions = save_decisions(written(Path("é, 1"), flight), flight, {1: "rejected", 3: "rejected"})
     assert main(["negatives", "sightings=é, 1", f"decisions={decisions}"]) == 0
@@ -145,5 +145,5 @@ def test_training_takes_them_as_background(monkeypatch, capsys):
     assert "#1 is left out. It lies too near #2" in printed.out + printed.err
     decoded = []
     monkeypatch.setattr(samples, "read_image", lambda path: decoded.append(path.name) or read_image(path))
-    trained("runs", "data.background.train=outputs/negatives")
+    trained("runs", *scenes(lambda labels: None), "data.background.train=outputs/negatives")
     assert "negatives-0001.png" in decoded

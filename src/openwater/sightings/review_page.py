@@ -104,7 +104,7 @@ def _shown(sighting: Sighting, origin: Coordinates) -> dict[str, Any]:
         "position": place,
         "box": sighting.best.box,
         "pictures": vars(pictures) if pictures else None,
-        "neighbours": [(one.number, one.box) for one in sighting.neighbours if one.is_detected],
+        "neighbours": sorted((one.number, one.box) for one in sighting.neighbours if one.is_detected),
     }
 
 

@@ -55,11 +55,13 @@ function corners(box, view) {
   return [shape("path", { d, class: "mark halo" }), shape("path", { d, class: "mark own" })];
 }
 
+// Only the best ranked that are in view, since a crowd of marks would hide the picture.
 function neighbourMarks({ neighbours }, view, withNumbers) {
   const unit = longSide(view) / 100;
-  return neighbours.flatMap(([number, box]) => {
+  const isInView = ([, box]) => [0, 1].every((axis) => box[axis] < view[axis + 2] && view[axis] < box[axis + 2]);
+  return neighbours.filter(isInView).slice(0, withNumbers ? 6 : 30).flatMap(([number, box]) => {
     const outline = extent(grown(box, withNumbers ? unit : unit / 3));
-    const label = shape("text", { x: outline.x, y: outline.y - unit, "font-size": 3.2 * unit, class: "mark" });
+    const label = shape("text", { x: outline.x, y: outline.y - unit, "font-size": 2.8 * unit, class: "mark" });
     label.textContent = `#${number}`;
     return [shape("rect", { ...outline, class: "mark neighbour" }), ...(withNumbers ? [label] : [])];
   });

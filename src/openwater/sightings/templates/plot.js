@@ -13,6 +13,7 @@ class Plot {
     for (const button of section.querySelectorAll("[data-zoom]")) {
       button.onclick = () => this.zoom(Number(button.dataset.zoom), this.current?.position.point);
     }
+    section.querySelector("#near").onclick = () => this.closeIn();
     section.querySelector("#fit").onclick = () => this.moveTo(null);
     this.listenToPointer(onPick);
     new ResizeObserver(() => this.draw()).observe(this.canvas);
@@ -55,6 +56,11 @@ class Plot {
   moveTo(view) {
     this.view = view;
     this.draw();
+  }
+
+  closeIn() {
+    const { point, radius } = this.current?.position ?? {};
+    if (point) this.moveTo({ east: point[0], north: point[1], scale: this.canvas.clientHeight / Math.max(8 * radius, 80) });
   }
 
   // `fixed` keeps its place on the screen.
