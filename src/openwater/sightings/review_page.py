@@ -18,7 +18,7 @@ from openwater.sightings.positions import Position, PositionKind, metres_from
 
 PAGE = "review.html"
 REVIEW_FILES = ("sightings.csv", "sightings.geojson", "sightings.kml", PAGE)
-MOST_PICTURE_BYTES = 200_000_000  # a browser's tab fails at a few times this
+MOST_PICTURE_BYTES = 200_000_000  # a browser holds all of the page in memory
 
 Coordinates = tuple[float, float]  # latitude and longitude
 
@@ -122,4 +122,6 @@ def _plotted(point: Coordinates, origin: Coordinates) -> tuple[float, float]:
 
 
 def _plotted_path(points: tuple[Coordinates, ...], origin: Coordinates) -> list[tuple[float, float]]:
-    return [point for point, _ in groupby(_plotted(point, origin) for point in points)]
+    """A point for each metre or so, since telemetry has one for every frame."""
+    plotted = (_plotted(point, origin) for point in points)
+    return [next(near) for _, near in groupby(plotted, lambda point: (point[0] // 1, point[1] // 1))]

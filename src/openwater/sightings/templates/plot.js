@@ -16,7 +16,10 @@ class Plot {
     section.querySelector("#near").onclick = () => this.closeIn();
     section.querySelector("#fit").onclick = () => this.moveTo(null);
     this.listenToPointer(onPick);
-    new ResizeObserver(() => this.draw()).observe(this.canvas);
+    new ResizeObserver(([{ contentRect }]) => {
+      ({ width: this.width, height: this.height } = contentRect);
+      this.draw();
+    }).observe(this.canvas);
   }
 
   listenToPointer(onPick) {
@@ -47,7 +50,7 @@ class Plot {
     const { point } = sighting.position;
     if (point && this.view) {
       const [x, y] = this.toPixels(point);
-      const isInside = x > 0 && y > 0 && x < this.canvas.clientWidth && y < this.canvas.clientHeight;
+      const isInside = x > 0 && y > 0 && x < this.width && y < this.height;
       if (!isInside) this.view = { ...this.view, east: point[0], north: point[1] };
     }
     this.draw();
@@ -60,7 +63,7 @@ class Plot {
 
   closeIn() {
     const { point, radius } = this.current?.position ?? {};
-    if (point) this.moveTo({ east: point[0], north: point[1], scale: this.canvas.clientHeight / Math.max(8 * radius, 80) });
+    if (point) this.moveTo({ east: point[0], north: point[1], scale: this.height / Math.max(8 * radius, 80) });
   }
 
   // `fixed` keeps its place on the screen.
@@ -78,25 +81,24 @@ class Plot {
         [Infinity, -Infinity],
       ),
     );
-    const scaleFor = (pixels, metres) => Math.max(pixels - 80, 20) / Math.max(metres, 40);
-    const { clientWidth, clientHeight } = this.canvas;
-    const scale = Math.min(scaleFor(clientWidth, east - west), scaleFor(clientHeight, north - south));
+    const scaleFor = (pixels, metres) => Math.max(pixels - 60, 20) / Math.max(metres, 40);
+    const scale = Math.min(scaleFor(this.width, east - west), scaleFor(this.height, north - south));
     return { east: (west + east) / 2, north: (south + north) / 2, scale };
   }
 
   toPixels([x, y]) {
     const { east, north, scale } = this.shown;
-    return [this.canvas.clientWidth / 2 + (x - east) * scale, this.canvas.clientHeight / 2 - (y - north) * scale];
+    return [this.width / 2 + (x - east) * scale, this.height / 2 - (y - north) * scale];
   }
 
   toMetres(x, y) {
     const { east, north, scale } = this.shown;
-    return [east + (x - this.canvas.clientWidth / 2) / scale, north - (y - this.canvas.clientHeight / 2) / scale];
+    return [east + (x - this.width / 2) / scale, north - (y - this.height / 2) / scale];
   }
 
   draw() {
-    const { canvas } = this;
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight];
+    const { canvas, width, height } = this;
+    if (!width) return;
     [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
     const pen = canvas.getContext("2d");
     const style = getComputedStyle(canvas);
@@ -110,14 +112,15 @@ class Plot {
     }
     this.shown = this.view ?? this.wholeView();
     this.drawPaths(pen, colour("track"));
+    const size = Math.min(3, Math.max(1, height / Math.sqrt(this.placed.length) / 8)); // a crowd must not hide the track
     for (const decision of ["rejected", "other", "undecided", "confirmed"]) {
       pen.fillStyle = pen.strokeStyle = colour(decision);
-      for (const sighting of this.placed) {
-        if (this.decisions.of(sighting) === decision) this.drawMarker(pen, sighting, decision === "confirmed" ? 5 : 3);
+      for (const sighting of this.placed.filter((one) => this.decisions.of(one) === decision)) {
+        this.drawMarker(pen, sighting, decision === "confirmed" ? 5 : size);
       }
     }
     pen.fillStyle = pen.strokeStyle = colour("accent");
-    if (this.current?.position.point) this.drawCurrent(pen);
+    if (this.current?.position.point) this.drawCurrent(pen, colour("panel"));
     Object.assign(pen, { fillStyle: colour("ink"), strokeStyle: colour("ink"), lineWidth: 1.5 });
     this.drawScale(pen, width, height);
     pen.fillText("↑ N", 10, 20);
@@ -145,7 +148,7 @@ class Plot {
     }
   }
 
-  drawCurrent(pen) {
+  drawCurrent(pen, background) {
     const { position, number } = this.current;
     const [x, y] = this.toPixels(position.point);
     if (position.kind === "object") {
@@ -158,7 +161,10 @@ class Plot {
     }
     pen.lineWidth = 2.5;
     this.drawMarker(pen, this.current, 6);
-    pen.fillText(position.kind === "object" ? `#${number}` : `drone, for #${number}`, x + 10, y - 8);
+    const label = [position.kind === "object" ? `#${number}` : `drone, for #${number}`, x + 10, y - 8];
+    Object.assign(pen, { strokeStyle: background, lineWidth: 4 });
+    pen.strokeText(...label);
+    pen.fillText(...label);
   }
 
   drawScale(pen, width, height) {
