@@ -35,6 +35,7 @@ views: # how the model looks at a frame; stored with the weights
   second_look: false # in place of scales: a cheap first pass, then full resolution only around small candidates
   first_pass: null # its share of the working size; null chooses the smallest that loses nothing in validation
 predict_with_second_look: false # tune one for the finished weights, which `predict`, `load` and `export` then use
+corruptions: null # also score each finished run under simulated weather and camera faults: all, or some as [fog,glare]
 
 dry_run: false # check every job, estimate hours and disk, and stop
 changed_code: ask # or reuse or retrain, for runs that an earlier openwater trained

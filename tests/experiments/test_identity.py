@@ -147,6 +147,7 @@ OTHER_VALUES = {
         "output": "elsewhere",
         "dry_run": "true",
         "changed_code": "reuse",
+        "corruptions": "all",
         "predict_with_second_look": "true",
         "device": "cpu",
         "jobs": 2,

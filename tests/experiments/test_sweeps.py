@@ -198,8 +198,10 @@ def test_a_table_is_scored_on_its_split(project, with_test_split, capsys):
     project("conf/sweep/mine.yaml", "split: test\nrows: [{label: a}]")
     assert train("runs", "sweep=mine") == 1
     assert "no 'test' split" in capsys.readouterr().err
-    assert train("runs", "sweep=mine", *with_test_split) == 0
-    assert [line.data_split for line in read_runs("runs").itertuples() if line.sweeps] == ["test"]
+    assert train("runs", "sweep=mine", "corruptions=fog", *with_test_split) == 0
+    runs = read_runs("runs")
+    assert [line.data_split for line in runs.itertuples() if line.sweeps] == ["test"]
+    assert list(runs.dropna(subset="AP_fog").data_split) == ["test"]
 
     (labels,) = Path().glob("*/annotations/instances_test.json")
     shutil.copy(labels.with_name("instances_val.json"), labels)

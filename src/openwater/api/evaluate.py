@@ -8,7 +8,7 @@ from openwater.config.commands import EvaluateSettings, read_settings, refuse_un
 from openwater.config.invocation import ConfigDirs
 from openwater.outputs import read_result
 
-KEYS_OF_A_MODEL = ("image_size", "views", "device", "precision", "cuda_graph", "nms_iou")
+KEYS_OF_A_MODEL = ("image_size", "views", "device", "precision", "cuda_graph", "nms_iou", "corruptions")
 
 
 def evaluate(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> Evaluation:

@@ -37,6 +37,11 @@ class Evaluation(Result):
         return dict(self.result["metrics"])
 
     @property
+    def robustness(self) -> dict[str, Any]:
+        """With `corruptions=`: the mean `AP` under them, its `ratio` to the clean AP, and the `kinds`."""
+        return dict(self.result.get("robustness", {}))
+
+    @property
     def thresholds(self) -> dict[str, dict[str, float]]:
         """Each class's threshold, with its recall, precision and false alarms per frame."""
         return dict(self.result.get("thresholds", {}))

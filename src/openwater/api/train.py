@@ -81,6 +81,7 @@ def _train_all(request: Request) -> list["Run"]:
             return planned.runs()
         planned.train()
         planned.score_held_out_splits()
+        planned.score_corruptions()
         planned.summarise()
     return planned.runs()
 

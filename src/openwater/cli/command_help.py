@@ -22,7 +22,8 @@ Train a model, or a sweep of them. Finished runs are skipped and interrupted one
   openwater train weights=runs/RUN recipe=finetune data.root=PATH
 
 Main keys: experiment, sweep, model, backbone, pooling, neck, head, augmentation, recipe, data,
-data.root, data.limit, epochs, batch_size, image_size, seed, logger, callbacks, jobs, output, trainer.*
+data.root, data.limit, epochs, batch_size, image_size, seed, logger, callbacks, jobs, output, trainer.*,
+corruptions
 """,
         runs_a_model=True,
     ),
@@ -35,10 +36,11 @@ Score weights, an exported model or another tool's predictions. An unlabelled sp
   openwater evaluate weights=model.onnx data.root=PATH recall=0.95
   openwater evaluate predictions=results.json data.root=PATH name="Other tool"
   openwater evaluate weights=runs/RUN data.root=PATH split=test
+  openwater evaluate weights=runs/RUN data.root=PATH corruptions=all
   openwater evaluate weights=yolo11n.pt data.root=PATH 'classes={person:swimmer}'
 
 Main keys: weights or predictions, data.root, data.classes, classes, split, name, recall, store,
-nms_iou, image_size, trust, output
+corruptions, nms_iou, image_size, trust, output
 """,
         runs_a_model=True,
     ),

@@ -21,6 +21,7 @@ from openwater.api.results import (
     Sightings,
 )
 from openwater.console import console, print_table
+from openwater.data.corruption_kinds import SIMULATED, STRENGTHS
 from openwater.errors import without_credentials
 
 log = logging.getLogger(__name__)
@@ -71,6 +72,8 @@ def print_evaluation(evaluation: Evaluation) -> None:
         )
     else:
         _print_scores(evaluation.result, evaluation.recall)
+        if evaluation.robustness:
+            _print_robustness(evaluation.robustness)
     log.info(f"Written to {evaluation.path}")
 
 
@@ -92,6 +95,21 @@ def _print_scores(result: dict[str, Any], recall: float | None) -> None:
         if key in result:
             log.info(heading)
             print_table("Class", POINT_COLUMNS, result[key])
+
+
+def _print_robustness(robustness: dict[str, Any]) -> None:
+    rows = {
+        kind: {name: scores[name]["AP"] for name in STRENGTHS} | {"mean": scores["AP"]}
+        for kind, scores in robustness["kinds"].items()
+    }
+    log.info(f"AP under corruption. {SIMULATED}")
+    print_table("Kind", {name: (name.capitalize(), ".3f") for name in (*STRENGTHS, "mean")}, rows)
+    if robustness["ratio"] is not None:
+        log.info("The mean is {AP:.3f}, or {ratio:.1%} of the clean {clean_AP:.3f}.".format(**robustness))
+    if rehearsed := [kind for kind in robustness["trained_on"] or () if kind in rows]:
+        log.warning(
+            f"The model was trained on transforms like {', '.join(rehearsed)}, which favours it there."
+        )
 
 
 def print_profile(profile: Profile) -> None:

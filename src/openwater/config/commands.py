@@ -9,6 +9,7 @@ from openwater.config.composing import key_of
 from openwater.config.fields import Section, Settings, check_known, parse_settings, setting
 from openwater.config.invocation import Invocation
 from openwater.config.train import MODEL_GROUPS, check_image_size
+from openwater.data.corruption_kinds import chosen_kinds
 from openwater.errors import OpenwaterError
 from openwater.evaluation.size_bins import size_edges
 
@@ -63,6 +64,7 @@ class EvaluateSettings(RuntimeSettings):
     classes: Section | None  # renames, merges or drops the classes of the model or of the predictions
     nms_iou: float | None = setting(least=0, most=1)  # None is the model's own, and 1 suppresses nothing
     split: str  # an unlabelled one gives a submission
+    corruptions: str | list[str] | None  # to score under as well: all, or some kinds
     name: str | None  # of its row in a report; None takes the file's or the run's
     recall: float | None = setting(least=0, most=1)  # choose thresholds for this, and not for the best F2
     size_bins: str | list[float]  # for AP by size: edges in original pixels, or aitod, tinyperson or coco
@@ -72,6 +74,7 @@ class EvaluateSettings(RuntimeSettings):
     def __post_init__(self) -> None:
         if bool(self.weights) == bool(self.predictions):
             raise OpenwaterError("Give either weights=PATH or predictions=FILE. --help has examples.")
+        chosen_kinds(self.corruptions)
         size_edges(self.size_bins)
         super().__post_init__()
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from openwater.config.fields import Section, parse_settings, setting
 from openwater.config.redaction import redact_settings
+from openwater.data.corruption_kinds import chosen_kinds
 from openwater.errors import OpenwaterError, suggest
 from openwater.evaluation.size_bins import size_edges
 
@@ -102,6 +103,7 @@ class TrainSettings:
     crops: Section = setting(decides_id=True)  # used only with a working size
     views: Section = setting(decides_id=True)  # tiles and test-time augmentation
     predict_with_second_look: bool = setting(decides_id=False)  # the run's own scores keep its views
+    corruptions: str | list[str] | None = setting(decides_id=False)  # to score the finished run under
 
     recipe: Section = setting(decides_id=True)
     epochs: int = setting(decides_id=True, through="the recipe", least=1)
@@ -125,6 +127,7 @@ class TrainSettings:
 
     def __post_init__(self) -> None:
         check_image_size(self.image_size)
+        chosen_kinds(self.corruptions)
         size_edges(self.size_bins)
         if self.classes and not self.weights:
             raise OpenwaterError("classes= maps the classes of weights=. For the data's, use data.classes=.")

@@ -8,6 +8,7 @@ from typing import Any
 
 from openwater.errors import OpenwaterError, suggest
 
+VERSION = 1  # of the pixels. Scores of another version are never compared with this one's
 SIMULATED = "The corruptions are simulated."
 STRENGTHS = ("light", "moderate", "heavy")
 # Kind → transforms of albumentations that rehearse it.

@@ -2,7 +2,7 @@
 
 Lengths are in the pixels of a frame whose long side is REFERENCE_SIDE, and scale with the frame, so a
 strength means the same at any resolution. Light is mixed as the square of a pixel's value, which is close
-to sRGB's curve.
+to sRGB's curve. A change to any pixel must raise `corruption_kinds.VERSION`.
 """
 
 import math
@@ -19,7 +19,6 @@ from numpy.random import Generator
 
 from openwater.data.images import fitted_size
 
-VERSION = 1  # raise it when any pixel changes: scores of different versions are never compared
 REFERENCE_SIDE = 1920
 ROWS_AT_ONCE = 32  # as floats, so that they stay in the processor's cache
 

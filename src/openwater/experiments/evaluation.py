@@ -9,6 +9,7 @@ from typing import Any
 from openwater.boxes import Detections
 from openwater.config.commands import EvaluateSettings
 from openwater.data.classes import ClassMap, match_classes, without_idle_class_keys
+from openwater.data.corruption_kinds import chosen_kinds
 from openwater.data.index import Dataset, Split
 from openwater.data.indexing.image_checks import check_images
 from openwater.errors import OpenwaterError
@@ -21,6 +22,7 @@ from openwater.evaluation.predictions import (
 )
 from openwater.evaluation.recall_plots import FALSE_ALARMS_PLOT, PRECISION_PLOT, write_plots
 from openwater.evaluation.thresholds import recall_curves, thresholds_of
+from openwater.experiments.robustness import earlier_robustness, score_corruptions
 from openwater.experiments.runs.identity import digest
 from openwater.experiments.runs.result import record_scores, write_predictions
 from openwater.experiments.scored_data import find_training, read_scored_data
@@ -104,9 +106,12 @@ def write_evaluation(settings: EvaluateSettings, given_keys: Collection[str] = (
                 written = detections
             result |= record_scores(stage, dataset, split, written, settings.size_bins)
             result |= _thresholds(stage, settings, runtime, split, detections, dataset.detection_cap)
+            result |= earlier_robustness(folder, result)
         else:
             result |= _submission(stage, dataset, split, detections)
         write_result(stage, result)
+    if runtime and (kinds := chosen_kinds(settings.corruptions)):
+        score_corruptions(folder, kinds, file, runtime, split, _matched(settings, runtime, split))
     return folder
 
 
@@ -147,6 +152,8 @@ def _describe(runtime: Runtime, split: Split) -> list[Any]:
 def _check(settings: EvaluateSettings, runtime: Runtime | None, split: Split) -> None:
     if settings.store and not (isinstance(runtime, TorchRuntime) and split.labelled):
         raise OpenwaterError("store=true needs .safetensors weights and a labelled split.")
+    if settings.corruptions and not split.labelled:
+        raise OpenwaterError(f"corruptions needs labels to score, and the {split.name} split has none.")
     if split.labelled and not split.class_counts().any():
         raise OpenwaterError(f"The {split.name} split has no labelled object to find.")
     if runtime:

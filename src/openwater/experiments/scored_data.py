@@ -65,8 +65,14 @@ def read_scored_data(
 
 
 def find_training(file: Path, tags: Collection[str]) -> Training:
-    """With the record of the run that holds this model or these predictions, or that they came from."""
-    seen, folder = set(), file.resolve().parent
+    if not (run := find_run(file)):
+        return Training(tags)
+    return Training(tags, run.settings.data if run.settings else {}, read_labels(run.path).frames)
+
+
+def find_run(path: Path) -> Run | None:
+    """The run that holds this model or these predictions, or that they came from."""
+    seen, folder = set(), path.resolve() if path.is_dir() else path.resolve().parent
     while folder not in seen and (folder / RESULT).exists():
         seen.add(folder)
         try:
@@ -74,11 +80,10 @@ def find_training(file: Path, tags: Collection[str]) -> Training:
         except OpenwaterError:  # some other program's file of that name
             break
         if (folder / RECORD).exists() and (folder / LABELS).exists():
-            settings = Run(folder, result).settings
-            return Training(tags, settings.data if settings else {}, read_labels(folder).frames)
+            return Run(folder, result)
         if isinstance(result.get("source"), str):
             folder = Path(result["source"]).parent
-    return Training(tags)
+    return None
 
 
 def _divide(supplied: Dataset, draw: Draw, training: Training, asks_to_draw: bool) -> Dataset:

@@ -29,6 +29,7 @@ from openwater.experiments.report.measures import ACCURACY, Measure, check_colum
 from openwater.experiments.report.notation import Notation
 from openwater.experiments.report.page import Page
 from openwater.experiments.report.published import published_sheet
+from openwater.experiments.report.robustness import Robustness
 from openwater.experiments.report.search_recall import recall_chart, recall_sheet
 from openwater.experiments.report.significance import Difference
 from openwater.experiments.report.size_tables import report_edges, size_items
@@ -109,6 +110,7 @@ def _add_section(
     if not comparison.search:  # against the best of many, every difference would be biased
         section.finding = _finding(comparison, bootstrap, metric)
         section.items += page.add(section, charts.differences(), published_sheet(comparison, columns))
+    robustness = Robustness(comparison)
     topics = {
         "Cost": page.add(section, charts.trade_offs(metric)),
         "Training": page.add(section, charts.training()),
@@ -121,6 +123,7 @@ def _add_section(
             charts.breakdown(parts),
             breakdown_sheet(comparison, parts),
         ),
+        "Robustness": page.add(section, robustness.sheet(), robustness.chart(charts)),
         "Gallery": page.add(section, *draw_galleries(gallery, pixels)) if gallery else [],
     }
     section.topics = {title: items for title, items in topics.items() if items}

@@ -12,12 +12,15 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from openwater.data.corruption_kinds import VERSION
 from openwater.errors import OpenwaterError
 from openwater.files import parse_yaml
 from openwater.outputs import RECORD, RESULT, read_record, read_result
 from openwater.training.history import history_file
 
 log = logging.getLogger(__name__)
+
+OF_A_SPLIT = ("data", "metrics", "robustness")  # the entries of a result that hold only for its own split
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,11 @@ class Run:
         return self.result.get("metrics") or {}
 
     @property
+    def robustness(self) -> dict[str, Any]:
+        """As in result.json, and empty unless it was scored with `corruptions=`."""
+        return self.result.get("robustness") or {}
+
+    @property
     def status(self) -> str:
         """finished, unfinished, failed or unreadable."""
         return str(self.result.get("status", "finished"))
@@ -135,6 +143,12 @@ class FoundRuns:
     runs: list[Run] = field(default_factory=list)
     manifests: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+
+def scored_kinds(result: dict[str, Any]) -> dict[str, Any]:
+    """The scores under each kind of corruption, unless today's corruptions give other pixels."""
+    robustness = result.get("robustness") or {}
+    return dict(robustness["kinds"]) if robustness.get("version") == VERSION else {}
 
 
 def on_split(identity: str, split: str) -> str:
@@ -222,7 +236,7 @@ def _with_its_training(scored: Run) -> Run:
     if not trained or "settings_id" not in trained.result:
         return scored
     own = {key: on_split(trained.result[key], split) for key in ("id", "settings_id")}
-    own |= {key: scored.result[key] for key in ("data", "metrics")}
+    own |= {key: scored.get(key) for key in OF_A_SPLIT}
     return Run(scored.path, trained.result | own, home)
 
 
@@ -257,4 +271,7 @@ def _line(run: Run, manifests: list[dict[str, Any]]) -> dict[str, Any]:
         line |= {f"{key}_{name}": value for key, value in run.get("metrics", "by_size", name).items()}
     for name in run.get("metrics", "per_class") or {}:
         line |= entries(f"{name}/", "metrics", "per_class", name)
+    if run.robustness:
+        line |= {"AP_corrupted": run.robustness["AP"], "robustness_ratio": run.robustness["ratio"]}
+        line |= {f"AP_{kind}": scores["AP"] for kind, scores in run.robustness["kinds"].items()}
     return line | {"error": run.get("error"), "path": run.path}

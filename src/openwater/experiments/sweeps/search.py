@@ -28,7 +28,7 @@ from openwater.experiments.sweeps.expansion import Request
 from openwater.experiments.sweeps.launch import launch
 from openwater.experiments.sweeps.search_space import Interval, Listed, Point
 from openwater.experiments.sweeps.summary import format_value
-from openwater.experiments.sweeps.sweep import run_of, time_if_untimed
+from openwater.experiments.sweeps.sweep import run_of, score_missing_corruptions, time_if_untimed
 from openwater.experiments.sweeps.tables import Row, Table
 from openwater.extras import require
 from openwater.files import slug, write_json
@@ -240,6 +240,7 @@ class Search:
             raise OpenwaterError(f"All {len(self.trials)} trials failed. The first: {self.trials[0].error}")
         for job in {job.id: job for trial in ranked for job in trial.jobs}.values():
             time_if_untimed(job)
+            score_missing_corruptions(job)
         columns = {key: (key, "") for key in self.space.dimensions} | {"score": (self.settings.metric, ".4f")}
         rows = {}
         for trial in (*ranked, *(trial for trial in self.trials if trial.status == "failed")):

@@ -2,10 +2,12 @@
 
 import json
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from openwater.console import console, print_table
+from openwater.data.corruption_kinds import SIMULATED
+from openwater.experiments.runs.stored import scored_kinds
 
 Result = dict[str, Any]
 
@@ -17,6 +19,12 @@ COLUMNS: dict[str, tuple[Callable[[Result], float | None], int]] = {  # heading 
     "M params": (lambda result: result["profile"]["params_fused"] / 1e6, 2),
     "GFLOPs": (lambda result: result["profile"]["gflops"], 2),
     "FPS": (lambda result: result["profile"]["fps"], 1),
+}
+ROBUSTNESS_COLUMNS = {
+    "clean": ("Clean\nAP", ".3f"),
+    "mean": ("Corrupted\nAP", ".3f"),
+    "ratio": ("Ratio", ".3f"),
+    "rehearsed": ("Trained on\nsimilar", ""),
 }
 HEADINGS = ["Row", "Seeds", *COLUMNS]
 
@@ -41,3 +49,19 @@ def print_summary(title: str, rows: Sequence[list[Any]]) -> None:
     columns = {heading: (heading.replace(" ", "\n"), spec) for heading, spec in formats.items()}
     console.print(f"\n{title}")
     print_table(HEADINGS[0], columns, {label: dict(zip(formats, row, strict=True)) for label, *row in rows})
+
+
+def print_robustness(rows: Mapping[str, Sequence[Result]], kinds: Sequence[str]) -> None:
+    """The means over each row's finished runs, if those have been scored under `kinds`."""
+    lines = {}
+    for label, results in rows.items():
+        if kinds and results and all(scored_kinds(result).keys() >= set(kinds) for result in results):
+            clean = statistics.fmean(result["metrics"]["AP"] for result in results)
+            stored = [result["robustness"] for result in results]
+            mean = statistics.fmean(one["kinds"][kind]["AP"] for one in stored for kind in kinds)
+            rehearsed = "yes" if set(kinds) & set(stored[0]["trained_on"] or ()) else "no"
+            lines[label] = {"clean": clean, "mean": mean, "ratio": mean / clean if clean else None}
+            lines[label] |= {"rehearsed": rehearsed}
+    if lines:
+        console.print(f"Under {', '.join(kinds)}. {SIMULATED}")
+        print_table(HEADINGS[0], ROBUSTNESS_COLUMNS, lines)

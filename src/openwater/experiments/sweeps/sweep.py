@@ -12,24 +12,27 @@ from openwater.building import named_modules
 from openwater.config.commands import EvaluateSettings
 from openwater.config.fields import parse_settings
 from openwater.config.invocation import read_invocation
+from openwater.data.corruption_kinds import chosen_kinds
 from openwater.data.indexing.image_checks import check_images
 from openwater.errors import OpenwaterError
 from openwater.evaluation.profiling import measure_speed
 from openwater.experiments.evaluation import write_evaluation
+from openwater.experiments.robustness import missing_kinds, score_corruptions
 from openwater.experiments.runs.folder import RunFolder, lock_for
 from openwater.experiments.runs.identity import digest
 from openwater.experiments.runs.job import Job, JobMaker
 from openwater.experiments.runs.result import rescore_if_outdated
-from openwater.experiments.runs.stored import Run
+from openwater.experiments.runs.stored import OF_A_SPLIT, Run
 from openwater.experiments.runs.tracking import apart_from_agent, is_under_agent, wandb_run
 from openwater.experiments.sweeps import preflight
 from openwater.experiments.sweeps.expansion import ExpandedTable, Request
 from openwater.experiments.sweeps.launch import launch
 from openwater.experiments.sweeps.protocol import manifest_protocols
-from openwater.experiments.sweeps.summary import HEADINGS, print_summary, summary_row
+from openwater.experiments.sweeps.summary import HEADINGS, print_robustness, print_summary, summary_row
 from openwater.experiments.sweeps.tables import Table
 from openwater.files import slug, write_json
 from openwater.hardware import choose_device, device_name, has_device_to_itself, occupying
+from openwater.inference.loading import open_model
 from openwater.inference.weights import load_weights
 from openwater.outputs import FORMAT, RESULT, read_result, write_result
 
@@ -91,6 +94,12 @@ class Sweep:
                 if planned.table.split != "val" and RunFolder.of(job).is_finished:
                     _score_once(job, planned.table.split)
 
+    def score_corruptions(self) -> None:
+        """On the split of each table, for the runs that lack them, whenever those were trained."""
+        for planned in self.tables:
+            for job in (job for row in planned.jobs.values() for job in row):
+                score_missing_corruptions(job, planned.table.split)
+
     def summarise(self) -> None:
         """Prints each table and logs it to W&B. Raises if a run did not finish."""
         logger, name = self.settings.logger, self.request.name
@@ -101,8 +110,10 @@ class Sweep:
         description = {"name": f"{name} (table)", "group": name, "job_type": "table"}
         with wandb_run(logger, self.output / "sweeps", **description) as tracker:
             for planned in self.tables:
-                title, rows = planned.table.title or planned.table.name, _summary_rows(planned)
+                title, results = planned.table.title or planned.table.name, _results(planned)
+                rows = [summary_row(label, own) for label, own in results.items()]
                 print_summary(title, rows)
+                print_robustness(results, chosen_kinds(self.settings.corruptions))
                 tracker.log_table(re.sub(r"\W+", "_", title)[:80], HEADINGS, rows)
             if is_trial and not self.unfinished and len({job.settings_id for job in self.jobs}) == 1:
                 tracker.log_means([RunFolder.of(job).result["metrics"] for job in self.jobs])
@@ -180,6 +191,16 @@ def _update_scores(job: Job) -> None:
             rescore_if_outdated(folder.path, job.dataset.split("val"), job.settings.size_bins)
 
 
+def score_missing_corruptions(job: Job, split: str = "val") -> None:
+    run, kinds = RunFolder.of(job), chosen_kinds(job.settings.corruptions)
+    if not (kinds and run.is_finished and missing_kinds(_result_on(job, split), kinds)):
+        return
+    with lock_for(job), occupying(choose_device(job.device_here)):
+        runtime = open_model(run.path, trust=named_modules(job.card.architecture), device=job.device_here)
+        folder = run.path if split == "val" else run.path / split
+        score_corruptions(folder, kinds, run.path, runtime, job.dataset.split(split))
+
+
 def _score_once(job: Job, split: str) -> None:
     folder = RunFolder.of(job).path
     defaults = read_invocation(
@@ -194,13 +215,14 @@ def _score_once(job: Job, split: str) -> None:
         rescore_if_outdated(folder / split, job.dataset.split(split), job.settings.size_bins)
 
 
-def _summary_rows(planned: PlannedTable) -> list[list[Any]]:
-    rows = []
+def _results(planned: PlannedTable) -> dict[str, list[dict[str, Any]]]:
+    """Those of each row's finished runs."""
+    results = {}
     for row in planned.table.rows:
         finished = [job for job in planned.jobs.get(row.label, []) if RunFolder.of(job).is_finished]
         label = f"{row.label} (not built)" if row.not_built else row.label
-        rows.append(summary_row(label, [_result_on(job, planned.table.split) for job in finished]))
-    return rows
+        results[label] = [_result_on(job, planned.table.split) for job in finished]
+    return results
 
 
 def _result_on(job: Job, split: str) -> dict[str, Any]:
@@ -213,4 +235,4 @@ def _result_on(job: Job, split: str) -> dict[str, Any]:
         raise OpenwaterError(
             f"{run.path / split} holds scores on other labels than today's. Delete it to score again."
         )
-    return run.result | {key: scored[key] for key in ("data", "metrics")}
+    return run.result | {key: scored.get(key) for key in OF_A_SPLIT}
