@@ -130,11 +130,11 @@ def test_decisions_outlast_a_corrected_position_and_an_editor():
     assert openwater.negatives(sightings=folder, decisions=decisions).sightings == [1]
 
 
-@pytest.mark.parametrize("name", ["sightings.json", "sightings.geojson", "frames"])
+@pytest.mark.parametrize("name", ["sightings.json", "sightings.kml", "frames", "absent.json"])
 def test_another_file_in_place_of_the_decisions_is_refused(name):
     folder = written(Path("a"), flight_of(sighting(1)))
     with pytest.raises(OpenwaterError, match="Save decisions"):
-        openwater.negatives(sightings=folder, decisions=folder / name)
+        openwater.negatives(sightings=folder / "review.html", decisions=folder / name)
 
 
 def test_training_takes_them_as_background(scenes, monkeypatch, capsys):

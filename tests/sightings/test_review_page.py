@@ -125,6 +125,16 @@ def test_no_slip_of_the_hand_decides_what_was_not_seen(page):
     assert page.decisions() == ["rejected", "other", "undecided", "undecided"]
 
 
+def test_each_sighting_starts_with_all_of_the_close_up_that_would_become_a_negative(page):
+    def view():
+        return page.find("#close-up > svg").get_dom_attribute("viewBox")
+
+    page.open(flight_of(*FOUR)).press("z")
+    assert view() == "278 147 56 56"
+    page.press("x")
+    assert view() == "194 63 224 224"
+
+
 def test_a_filter_steps_through_one_kind_of_decision(page):
     page.open(flight_of(*FOUR)).press("xcxc")
     page.find("[data-filter=rejected]").click()

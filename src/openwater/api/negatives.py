@@ -21,9 +21,10 @@ def negatives(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> Nega
         from openwater.sightings.flight import read_flight
         from openwater.sightings.negatives import write_negatives
 
-        flight = read_flight(settings.sightings)
-        grouping = grouping_id(flight, settings.sightings)
+        folder = settings.sightings.parent if settings.sightings.is_file() else settings.sightings
+        flight = read_flight(folder)
+        grouping = grouping_id(flight, folder)
         decisions = read_decisions(settings.decisions, grouping)
         output = output_folder(settings.output, OUTPUTS / "negatives", flight.name, grouping[:8])
-        write_negatives(flight, settings.sightings, decisions, output, f"negatives {grouping}")
+        write_negatives(flight, folder, decisions, output, f"negatives {grouping}")
     return Negatives(output, read_result(output))

@@ -199,8 +199,11 @@ def print_conversion(conversion: Conversion) -> None:
 
 
 def print_negatives(negatives: Negatives) -> None:
-    for number, reason in negatives.left_out.items():
+    left_out = list(negatives.left_out.items())
+    for number, reason in left_out[:SIGHTINGS_SHOWN]:
         log.warning(f"#{number} is left out. {reason}")
+    if more := left_out[SIGHTINGS_SHOWN:]:
+        log.warning(f"So are {len(more):,} more, which result.json lists.")
     if negatives.sightings:
         log.info(
             f"Rejected close-ups written: {len(negatives.sightings):,}. Look through them, and train with"

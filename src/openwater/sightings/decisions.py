@@ -57,13 +57,18 @@ def read_picture(path: Path) -> bytes:
 
 def read_decisions(path: Path, grouping: str) -> dict[int, Decision]:
     """By the sighting's number. Those made for any other grouping are refused."""
-    not_decisions = f"{path} is not a file from the review page's button Save decisions."
-    if path.is_dir() or (path.exists() and path.stat().st_size > MOST_BYTES):
+    remedy = "Give the file from the review page's button Save decisions."
+    not_decisions = f"{path} does not hold a review's decisions. {remedy}"
+    if not path.exists():
+        raise OpenwaterError(f"There is no file {path}. {remedy}")
+    if not path.is_file() or path.stat().st_size > MOST_BYTES:
         raise OpenwaterError(not_decisions)
     try:
         saved = TypeAdapter(_SavedDecisions).validate_python(read_record(path))
-    except ValidationError as error:
+    except (ValidationError, TypeError) as error:
         raise OpenwaterError(not_decisions) from error
+    except OpenwaterError as error:
+        raise OpenwaterError(f"{error}\n{remedy}") from error
     if saved.grouping != grouping:
         raise OpenwaterError(
             f"The decisions in {path} are about other sightings: those of another flight, or of another "

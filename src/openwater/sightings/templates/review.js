@@ -22,7 +22,8 @@ function say(text, isAlarm = false) {
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const having = (decision) => sightings.filter((one) => decision === "all" || decisions.of(one) === decision);
-const listed = (numbers) => numbers.slice(0, 12).map((number) => `#${number}`).join(", ") + (numbers.length > 12 ? "…" : "");
+const listed = (numbers) =>
+  numbers.slice(0, 8).map((number) => `#${number}`).join(", ") + (numbers.length > 8 ? ` and ${numbers.length - 8} more` : "");
 
 function buildList() {
   const owners = new Map();
@@ -59,7 +60,6 @@ function showDecisions() {
   find("#not-stored").hidden = decisions.isStored;
   if (current) {
     const decision = decisions.of(current);
-    Object.assign(find("#verdict"), { textContent: decision, className: decision });
     for (const button of find("#decide").children) button.ariaPressed = button.className === decision;
     plot.select(current);
   }
@@ -68,6 +68,8 @@ function showDecisions() {
 function select(sighting) {
   if (!sighting) return;
   tiles.get(current)?.removeAttribute("aria-current");
+  // Each starts with its whole close-up, since all of that is what a rejection calls empty.
+  if (sighting !== current) isZoomed = false;
   current = sighting;
   const { position } = sighting;
   find("#title").textContent = sighting.title;
@@ -85,7 +87,14 @@ function select(sighting) {
   );
   showDecisions();
   tiles.get(sighting).ariaCurrent = true;
-  tiles.get(sighting).scrollIntoView({ block: "nearest" });
+  scrollList(tiles.get(sighting));
+}
+
+// scrollIntoView would move a narrow window away from the close-up.
+function scrollList({ offsetTop, offsetHeight }) {
+  const list = find("#list");
+  const lowest = offsetTop + 1.5 * offsetHeight - list.clientHeight;
+  list.scrollTop = Math.min(Math.max(list.scrollTop, lowest), offsetTop - 3);
 }
 
 function move(steps) {
