@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from openwater.data.formats.records import read_text
 from openwater.sightings.positions import NoPosition, Pose, impossible_value, metres_from, moved
@@ -117,17 +118,23 @@ class Log:
             return NoPosition(f"The position in {self.name} jumps by {distance:,.0f} m in {seconds:.2g} s.")
         nearer = first if share <= 0.5 else second
         latitude, longitude = moved(start.latitude, start.longitude, share * east, share * north)
-        pose = replace(nearer.pose, latitude=latitude, longitude=longitude, time=_time(start, end, share))
-        pose = replace(pose, unusable_view=start.unusable_view or end.unusable_view)
         changes = {"position": distance}
-        for name in ("height", "yaw", "pitch", "roll"):
+        values: dict[str, Any] = dict.fromkeys(("height", "yaw", "pitch", "roll"))
+        for name in values:
             before, later = getattr(start, name), getattr(end, name)
-            if before is None or later is None:
-                pose = replace(pose, **{name: None})  # type: ignore[arg-type]
-                continue
-            changes[name] = later - before if name == "height" else _turn(before, later)
-            value = before + share * changes[name]
-            pose = replace(pose, **{name: _turn(0, value) if name in ("yaw", "roll") else value})
+            if before is not None and later is not None:
+                wraps = name in ("yaw", "roll")
+                changes[name] = _turn(before, later) if wraps else later - before
+                value = before + share * changes[name]
+                values[name] = _turn(0, value) if wraps else value
+        pose = replace(
+            nearer.pose,
+            latitude=latitude,
+            longitude=longitude,
+            time=_time(start, end, share),
+            unusable_view=start.unusable_view or end.unusable_view,
+            **values,
+        )
         changes["focal_length"] = math.log(_magnification(second) / _magnification(first))
         pose = pose.widened(**{name: TIMING_SHARE * change for name, change in changes.items()})
         return replace(nearer, pose=pose)

@@ -34,7 +34,7 @@ def read_seadronessee(file: Path) -> TelemetryFile:
     found = TelemetryFile()
     clips: dict[str, list[tuple[int, str]]] = defaultdict(list)
     for image in images:
-        meta, source = (image[key] if isinstance(image.get(key), dict) else {} for key in ("meta", "source"))
+        meta, source = _section(image, "meta"), _section(image, "source")
         name = str(image.get("file_name"))
         found.photos[name] = _reading(image, meta, source.get("drone") == "mavic", file.name)
         if source.get("video") and isinstance(source.get("frame_no"), int):
@@ -47,6 +47,10 @@ def read_seadronessee(file: Path) -> TelemetryFile:
             if isinstance(found.photos[name], Reading):
                 found.photos[name] = log.at(frame / FRAME_RATE, frame)
     return found
+
+
+def _section(image: dict[str, Any], key: str) -> dict[str, Any]:
+    return image[key] if isinstance(image.get(key), dict) else {}
 
 
 def _log(file: Path, frames: list[tuple[int, Reading | NoPosition]]) -> Log:
