@@ -61,7 +61,7 @@ function neighbourMarks({ neighbours }, view, withNumbers) {
   const isInView = ([, box]) => [0, 1].every((axis) => box[axis] < view[axis + 2] && view[axis] < box[axis + 2]);
   return neighbours.filter(isInView).slice(0, withNumbers ? 6 : 30).flatMap(([number, box]) => {
     const outline = extent(grown(box, withNumbers ? unit : unit / 3));
-    const label = shape("text", { x: outline.x, y: outline.y - unit, "font-size": 2.8 * unit, class: "mark" });
+    const label = shape("text", { x: outline.x, y: outline.y - unit, "font-size": 3.4 * unit, class: "mark" });
     label.textContent = `#${number}`;
     return [shape("rect", { ...outline, class: "mark neighbour" }), ...(withNumbers ? [label] : [])];
   });
