@@ -16,8 +16,9 @@ Size = tuple[int, int]  # width and height
 
 IDENTITY = np.eye(3)
 FEATURE_SIDE, FEATURES, LEAST_INLIERS = 480, 400, 15
+LEAST_SPREAD = 0.04  # of the features that agree, in their narrowest direction
 # Waves travel, and a gimbal's angles are noisy, so neither measurement is that of a floating object.
-PICTURE_ERROR, POSE_ERROR = 0.008, 0.02
+PICTURE_ERROR, POSE_ERROR = 0.012, 0.02
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,6 @@ class MotionMeter:
     def __init__(self) -> None:
         self.detector = cv2.ORB.create(FEATURES, nlevels=2, edgeThreshold=16, patchSize=21, fastThreshold=7)
         self.matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
-        self.forget()
-
-    def forget(self) -> None:
         self.features: tuple[np.ndarray, np.ndarray] | None = None
         self.pose: Pose | NoPosition | None = None
 
@@ -102,9 +100,9 @@ class MotionMeter:
         homography, is_inlier = cv2.findHomography(start, end, cv2.RANSAC, 2.5 / FEATURE_SIDE, maxIters=300)
         if homography is None or is_inlier.sum() < LEAST_INLIERS or not is_plausible(homography):
             return None
-        # Features that all lie on one boat tell of that boat, and not of the camera.
-        is_spread = start[is_inlier[:, 0] > 0].std(0).min() > 0.04
-        return Motion(homography, PICTURE_ERROR) if is_spread else None
+        # Features in one patch tell more of that boat or wake than of the camera.
+        spread = np.linalg.eigvalsh(np.cov(start[is_inlier[:, 0] > 0].T)).min() ** 0.5
+        return Motion(homography, PICTURE_ERROR) if spread > LEAST_SPREAD else None
 
 
 def _motion_between(before: Pose, after: Pose, size: Size) -> Motion | None:

@@ -15,7 +15,7 @@ from openwater.inference.sources import Kind, Source
 from openwater.inference.video.reader import Video
 from openwater.sightings.camera_motion import Size
 from openwater.sightings.positions import NoPosition
-from openwater.sightings.search import Search, name_some
+from openwater.sightings.search import BOX, Search, name_some
 
 NO_FOOTAGE = NoPosition("The footage was not found. Give its place as source=PATH.")
 
@@ -104,13 +104,27 @@ class Footage:
         ]
 
     def open_video(self, name: str) -> Recording | None:
-        with suppress(OpenwaterError):
-            if name in self.originals:
-                return Recording(self.originals[name], is_annotated=False)
-            copy = self.search.folder / ANNOTATED / (LIVE_VIDEO if self.is_remote else self.copies[name])
-            if copy.is_file():
-                return self._aligned(Recording(copy, is_annotated=True), name)
-        return None
+        copy = self.search.folder / ANNOTATED / (LIVE_VIDEO if self.is_remote else self.copies[name])
+        try:
+            recording = Recording(self.originals.get(name, copy), is_annotated=name not in self.originals)
+        except OpenwaterError:
+            return None
+        if recording.is_annotated:
+            return self._aligned(recording, name)
+        self.check_size(name, recording.size)
+        return recording
+
+    def check_size(self, name: str, size: Size) -> None:
+        """The only check there is of a search that did not record its files."""
+        if not self._holds_boxes(name, size):
+            raise OpenwaterError(
+                f"{self.originals[name]} is not the footage of this search: its detections lie outside its "
+                f"{size[0]}×{size[1]} pixels. Give the originals as source=PATH."
+            )
+
+    def _holds_boxes(self, name: str, size: Size) -> bool:
+        boxes = self.search.detections[name][:, BOX]
+        return bool(((boxes[:, :2] + boxes[:, 2:]) / 2 <= 1.02 * np.array(size)).all())
 
     def _aligned(self, copy: Recording, name: str) -> Recording | None:
         """A copy has only the searched frames, and is of use only if it is certain which those are."""
@@ -123,9 +137,10 @@ class Footage:
                 one["file_name"] == name and "lost_seconds" in one for one in result.get("unsearched", [])
             )
             is_whole = not result.get("frames_per_second") and not any(is_lost)
-        if not is_whole:
-            copy.video.close()
-        return copy if is_whole else None
+        if is_whole and self._holds_boxes(name, copy.size):  # a stream may have come back at another size
+            return copy
+        copy.video.close()
+        return None
 
     def read_photo(self, name: str, page: int | None) -> tuple[np.ndarray | None, bool]:
         """The picture, and whether it is an annotated copy."""

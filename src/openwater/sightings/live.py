@@ -4,6 +4,7 @@ import logging
 
 from openwater.inference.prediction import Prediction
 from openwater.sightings.camera_motion import MotionMeter
+from openwater.sightings.repeats import without_repeats
 from openwater.sightings.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -26,12 +27,14 @@ class Announcer:
             return
         motion = self.meter.measure(size, picture.image, None) if is_measured else None
         known = self.tracker.count
-        tracks = self.tracker.update(seconds, prediction.boxes, prediction.labels, is_measured, motion)
-        for track, name, score, box in zip(
-            tracks, prediction.names, prediction.scores, prediction.boxes, strict=True
+        kept = without_repeats(prediction.boxes.tolist(), prediction.labels.tolist())
+        boxes, labels = prediction.boxes[kept], prediction.labels[kept]
+        for index, track in zip(
+            kept, self.tracker.update(seconds, boxes, labels, is_measured, motion), strict=True
         ):
             if track >= known:
-                x, y = (box[:2] + box[2:]) / 2
+                x, y = prediction.boxes[index].reshape(2, 2).mean(0)
+                name, score = prediction.classes[prediction.labels[index]], prediction.scores[index]
                 log.info(
                     f"New sighting at {picture.time:%H:%M:%S} UTC: {name} {score:.2f}, "
                     f"at x {x:.0f}, y {y:.0f} in frame {picture.frame}"

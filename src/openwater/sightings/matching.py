@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 SEEDS, SEED_TRACKS = 5, 24
 ANCHORS = 4  # matches that are made one by one. As many points fix a homography
 LEAST_SEED_GAIN = -6.0  # the matches that follow from a seed may make up for it
+GATE = 3.0  # standard deviations
 VOTE_GAIN, VOTE_RADIUS = 2.0, 0.02
 
 # The shift of a point under each entry of a small homography, as multiples of 1, x, y, x², xy and y².
@@ -47,9 +48,11 @@ class Matcher:
         reaches: np.ndarray,  # (N,) how far from there a detection may be at most
         found: np.ndarray,  # (M, 2)
         priors: np.ndarray,  # (N, M) each pair's gain from all but distance
+        is_awaited: np.ndarray,  # (N,) whether it has been missed for a while, and is known to be real
         covariance: np.ndarray,  # (8, 8) of the guess
     ) -> None:
         self.variances, self.reaches, self.priors = variances, reaches, priors
+        self.awaited = np.flatnonzero(is_awaited)
         self.offsets = found - expected[:, None]
         self.guess = Correction(np.zeros(8), covariance)
         powers = np.empty((len(expected), 6))
@@ -92,6 +95,10 @@ class Matcher:
         determinants, x2, y2 = xx * yy - xy * xy, x * x, y * y
         distances = (yy * x2 - 2 * xy * x * y + xx * y2) / determinants
         gains = self.priors - distances / 2 - np.log(2 * np.pi * np.sqrt(determinants))
+        # However vague its place has become, what turns up within reach is that object, if no other claims it.
+        awaited = self.awaited
+        least = np.where(np.isfinite(self.priors[awaited]), 1 - distances[awaited] / GATE**2, -np.inf)
+        gains[awaited] = np.where(least > 0, np.maximum(gains[awaited], least), gains[awaited])
         gains[x2 + y2 > self.reaches[:, None] ** 2] = -np.inf
         return gains
 

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+import numpy as np
+
 from openwater.console import with_progress_bar
 from openwater.data.images import read_header
 from openwater.errors import OpenwaterError
@@ -12,7 +14,7 @@ from openwater.sightings.footage import NO_FOOTAGE, Footage
 from openwater.sightings.groups import LONGEST_LOOK, Group, Located, latest_position
 from openwater.sightings.photo_groups import PhotoDetection, group_photos
 from openwater.sightings.positions import NoPosition, Pose, locate
-from openwater.sightings.search import LABEL, PLACE, SCORE, Search, box_of
+from openwater.sightings.search import LABEL, PLACE, SCORE, Search, box_of, by_picture
 from openwater.sightings.telemetry.lookup import Telemetry
 
 
@@ -68,7 +70,7 @@ def _located_detections(
         if file.is_video or file.file_name not in search.detections:
             continue
         pose, size = _pose_and_size(file.file_name, footage, telemetry)
-        for row in search.detections[file.file_name].tolist():
+        for row in np.vstack([*by_picture(search.detections[file.file_name])]).tolist():
             page, (left, top, right, bottom) = int(row[PLACE]) or None, box_of(row)
             own = NoPosition("Only the first page of a file has telemetry.") if page and page > 1 else pose
             time = own.time if isinstance(own, Pose) else None
@@ -88,4 +90,6 @@ def _pose_and_size(
         width, height, _ = read_header(path)
     except OpenwaterError as error:
         return NoPosition(str(error)), (0, 0)
+    if not footage.search.detections[name][:, PLACE].any():  # pages may differ in size
+        footage.check_size(name, (width, height))
     return telemetry.pose(path, (width, height)), (width, height)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from openwater.errors import OpenwaterError, first_line
 from openwater.inference.source_list import LIVE_PREDICTIONS, SOURCES, SourceFile, SourceList
 from openwater.outputs import PREDICTIONS, RESULT, read_record, read_result
 from openwater.sightings.flight import Box
+from openwater.sightings.repeats import without_repeats
 
 LIVE = "live source"  # its name, where none was recorded
 CHUNK = 1 << 20  # characters
@@ -179,7 +181,7 @@ class _Table:
             rows = np.frombuffer(self.rows.pop(name)).reshape(-1, BOX.stop)
             if not np.isfinite(rows).all() or (rows[:, BOX][:, 2:] < rows[:, BOX][:, :2]).any():
                 raise ValueError(f"{name} has a box of negative size, or a value that is no number")
-            tables[name] = rows[np.argsort(rows[:, PLACE], kind="stable")]
+            tables[name] = rows[np.lexsort((-rows[:, SCORE], rows[:, PLACE]))]
         return tables
 
 
@@ -202,8 +204,10 @@ def _list_entries(file: Path, may_be_cut: bool) -> Iterator[dict[str, Any]]:
 
 
 def by_picture(rows: np.ndarray) -> Iterator[np.ndarray]:
-    """The rows of each frame or page."""
-    return iter(np.split(rows, np.flatnonzero(np.diff(rows[:, PLACE])) + 1))
+    """The rows of each frame or page, with one box on each object."""
+    for start, end in pairwise([0, *np.flatnonzero(np.diff(rows[:, PLACE])) + 1, len(rows)]):
+        picture = rows[start:end]
+        yield picture[without_repeats(picture[:, BOX].tolist(), picture[:, LABEL].tolist())]
 
 
 def box_of(row: list[float]) -> Box:

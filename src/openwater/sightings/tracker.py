@@ -23,27 +23,48 @@ from openwater.sightings.camera_motion import (
 from openwater.sightings.matching import Matcher, Matches
 
 MAX_GAP = 5.0  # seconds for which an object may be missed
+OUT_OF_VIEW = 1 / 3  # the share of the time outside the picture that counts as missed
+FARTHEST = 8  # half-pictures from the centre
 BRIEF_GAP = 1.1  # one missed frame at 2 frames a second
-SHORTEST_STEP = 1 / 120  # a stream's frames may arrive in a burst
+SHORTEST_STEP, LONGEST_STEP = 1 / 120, 5.0  # a stream's frames may arrive in a burst
 MEASURING_STEP, SLOW_STEP, LONGEST_MEASURING_STEP = 0.4, 0.15, 0.6  # seconds; see `wants_motion`
+STALE, ANCHORED = 1.5, 3  # seconds after which the waves no longer compare; matches
 
 # Standard deviations for an object, in its sizes and seconds.
 BOX_NOISE, FIRST_SPEED, WANDER, ACCELERATION = 0.15, 1.2, 0.4, 0.4
+OWN_MEMORY = 5.0  # seconds. Were speeds kept for ever, objects' and the camera's could drift apart unseen
 LOG_SIZE_NOISE = 0.3
 LEAST_SIZE = 0.006  # smaller objects count as this large, since boxes are no more exact for being small
 REACH = 4.0  # sizes. Beyond it, only a brief gap is bridged
+SLIP = 0.2  # of the way that the camera carried a missed object, by which its reach grows up to double
+FARTHEST_JUMP = 0.25  # of the picture, across a brief gap
+ESTABLISHED = 3  # detections
 NEW_OBJECTS = 0.4  # in a frame and a unit of area, false alarms included
 
 # Standard deviations for the camera: its speed, the steady and the sudden changes of that, and shake.
 CAMERA_SPEED, CAMERA_ACCELERATION, MANOEUVRE, SHAKE = 0.15, 0.06, 0.3, 0.001
-MANOEUVRE_ODDS, MISMEASURED_ODDS = 0.03, 0.02
-# For each unit of shift, a camera turns about as much, and zooms, shears and tilts less.
-_TURN = np.array([0, -1, 0, 1, 0, 0, 0, 0])
-CAMERA_COVARIANCE = np.diag(np.square([0.5, 0.5, 1, 0.5, 0.5, 1, 0.7, 0.7])) + np.outer(_TURN, _TURN)
+CAMERA_MEMORY = 30.0  # seconds
+MANOEUVRE_ODDS, MISMEASURED_ODDS = 0.03, 0.2
+# How each way of moving changes the homography's eight entries, for a lens of about 70°.
+_WAYS = np.array(
+    [
+        (0, 0, 0.7, 0, 0, 0, 0, 0),  # sideways, looking down
+        (0, 0, 0, 0, 0, 0.7, 0, 0),  # forwards, looking down
+        (0, 1, 0.4, 0, 0, 0, 0, 0),  # sideways, looking ahead
+        (0.8, 0, 0, 0, 1.6, 0.4, 0, -1.8),  # forwards, looking ahead
+        (0, 0, 0.7, 0, 0, 0, -1.2, 0),  # panning
+        (0, 0, 0, 0, 0, 0.5, 0, -0.9),  # tilting
+        (0, -1.4, 0, 1.4, 0, 0, 0, 0),  # turning
+        (0.5, 0, 0, 0, 0.5, 0, 0, 0),  # zooming
+    ]
+)
+CAMERA_COVARIANCE = _WAYS.T @ _WAYS + 0.25**2 * np.eye(8)
 
 # The columns of a track's state.
 PLACE, VELOCITY, SIDES, VARIANCES = slice(0, 2), slice(2, 4), slice(4, 6), slice(6, 9)
-PLACE_VARIANCE, COVARIANCE, VELOCITY_VARIANCE, SIZE, SEEN_AT, HITS, LABEL, NUMBER = range(6, 14)
+PLACE_VARIANCE, COVARIANCE, VELOCITY_VARIANCE, SIZE, SEEN_AT, MISSED, CARRIED, HITS, LABEL, NUMBER = range(
+    6, 16
+)
 
 
 @dataclass(frozen=True)
@@ -67,31 +88,39 @@ class Tracker:
         self.seconds = self.measured_at = -math.inf
         self.step = IDENTITY  # how the sea moved into the latest frame
         self.since_measured = IDENTITY
+        self.is_anchored = False  # enough tracks were matched in the latest frame to show that
         self.velocity, self.velocity_covariance = np.zeros((3, 3)), CAMERA_SPEED**2 * CAMERA_COVARIANCE
 
     def wants_motion(self, seconds: float, has_detections: bool) -> bool:
         """Whether to measure the camera's motion at this frame. Between close frames, the tracks show it."""
         waited = seconds - self.measured_at
         if has_detections:
-            return waited >= MEASURING_STEP or seconds - self.seconds >= SLOW_STEP
+            return seconds - self.seconds >= SLOW_STEP or (waited >= MEASURING_STEP and not self.is_anchored)
         return len(self.state) > 0 and waited >= LONGEST_MEASURING_STEP
 
     def update(
         self, seconds: float, boxes: np.ndarray, labels: np.ndarray, is_measured: bool, motion: Motion | None
     ) -> list[int]:
         """`motion` leads from the last frame that `is_measured`, and is None if measuring failed."""
-        elapsed = min(max(seconds - self.seconds, SHORTEST_STEP), self.max_gap + BRIEF_GAP)
-        is_open = (seconds - self.state[:, SEEN_AT] <= self.max_gap) & (abs(self.state[:, PLACE]).max(1) < 2)
-        self.state, self.seconds = self.state[is_open], seconds
+        elapsed = min(max(seconds - self.seconds, SHORTEST_STEP), LONGEST_STEP)
+        self._close_tracks(max(seconds - self.seconds, 0))
+        self.seconds = seconds
         found = self._new_states(boxes, labels)
         self._predict(elapsed)
+        if seconds - self.measured_at > max(STALE, 2 * elapsed):
+            motion = None
         is_new = np.ones(len(found), bool)
         if len(self.state):
             guess, matcher, matches = self._match(found, elapsed, motion)
             self._correct(guess, matcher, matches, found, elapsed)
             found[matches.detections, NUMBER] = self.state[matches.tracks, NUMBER]
             is_new[matches.detections] = False
-        if new := int(is_new.sum()):
+            if len(found) and not len(matches.tracks) and not guess.is_measured and elapsed >= SLOW_STEP:
+                self.velocity = self.velocity / 2  # it may be why nothing matched
+                self.velocity_covariance = CAMERA_SPEED**2 * CAMERA_COVARIANCE
+        new = int(is_new.sum())
+        self.is_anchored = len(found) - new >= ANCHORED
+        if new:
             found[is_new, NUMBER] = range(self.count, self.count + new)
             self.state, self.count = np.vstack([self.state, found[is_new]]), self.count + new
         if is_measured:
@@ -105,6 +134,17 @@ class Tracker:
         """Of the open tracks, seen or not: in this frame, or in the one to which `motion` leads."""
         centres = to_pixels(warp(motion, self.state[:, PLACE]), self.size)
         return np.hstack([centres - self.state[:, SIDES] / 2, centres + self.state[:, SIDES] / 2])
+
+    def _close_tracks(self, elapsed: float) -> None:
+        """Ends those that were missed for too long, or that are far out of view."""
+        outside = self._outside(self.state[:, PLACE])
+        self.state[:, MISSED] += np.where(outside > 1, OUT_OF_VIEW * elapsed, elapsed)
+        is_open = (self.state[:, MISSED] <= self.max_gap) & (outside < FARTHEST)
+        self.state = self.state[is_open]
+
+    def _outside(self, places: np.ndarray) -> np.ndarray:
+        """How far each is from the picture's centre, where 1 is at its edge."""
+        return (abs(places) * (2 * max(self.size)) / self.size).max(1)
 
     def _new_states(self, boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Each detection, as the track that it would begin."""
@@ -120,13 +160,14 @@ class Tracker:
         """Each object's own motion, and what is forgotten of the camera's."""
         state, t = self.state, elapsed
         state[:, PLACE] += state[:, VELOCITY] * t
+        state[:, VELOCITY] *= math.exp(-t / OWN_MEMORY)
         carried = np.array([[1, 0, 0], [2 * t, 1, 0], [t * t, t, 1]])
         noise = (WANDER**2 * t + ACCELERATION**2 * t**3 / 3, ACCELERATION**2 * t**2 / 2, ACCELERATION**2 * t)
         state[:, VARIANCES] = state[:, VARIANCES] @ carried + state[:, SIZE, None] ** 2 * noise
         kept = math.exp(-t * (CAMERA_ACCELERATION / CAMERA_SPEED) ** 2)
         forgotten = (1 - kept) * CAMERA_SPEED**2
         self.velocity_covariance = kept * self.velocity_covariance + forgotten * CAMERA_COVARIANCE
-        self.velocity = self.velocity * math.sqrt(kept) if t > BRIEF_GAP else self.velocity
+        self.velocity = self.velocity * math.exp(-t / CAMERA_MEMORY)
         self.step = IDENTITY
 
     def _guesses(self, elapsed: float, motion: Motion | None) -> list[_Guess]:
@@ -150,24 +191,36 @@ class Tracker:
         state = self.state
         sizes, gaps = state[:, SIZE], np.maximum(self.seconds - state[:, SEEN_AT], elapsed)
         # A track is likelier to be seen again the more often it has been, and the more recently.
-        chances = 0.9 * state[:, HITS] / (state[:, HITS] + 1) * np.sqrt(elapsed / gaps) / np.maximum(gaps, 1)
+        missed = np.maximum(state[:, MISSED], elapsed)
+        chances = (
+            0.9 * state[:, HITS] / (state[:, HITS] + 1) * np.sqrt(elapsed / missed) / np.maximum(missed, 1)
+        )
         size_changes = np.log(found[:, SIZE] / sizes[:, None]) / LOG_SIZE_NOISE
         priors = np.log(chances / (1 - chances) / NEW_OBJECTS)[:, None] - 2.5 * np.log1p(size_changes**2 / 4)
         priors[state[:, LABEL, None] != found[:, LABEL]] = -np.inf
         variances = state[:, PLACE_VARIANCE] + (BOX_NOISE * sizes) ** 2
-        reaches = np.where(gaps > BRIEF_GAP, REACH * sizes, np.inf)
-        is_due = (chances > 0.5) if elapsed < SLOW_STEP else (gaps <= BRIEF_GAP)
+        is_awaited = (gaps > BRIEF_GAP) & (state[:, HITS] >= ESTABLISHED)
+        is_due = (gaps <= BRIEF_GAP) & ((chances > 0.5) | (elapsed >= SLOW_STEP))
+        is_due &= self._outside(state[:, PLACE]) <= 1
         due = min(int(is_due.sum()), len(found))
 
         outcomes = []
         for guess in self._guesses(elapsed, motion):
             expected = warp(guess.homography, state[:, PLACE])
-            matcher = Matcher(expected, variances, reaches, found[:, PLACE], priors, guess.covariance)
+            # Who has just left the picture must not be taken for who enters it on the other side.
+            may_jump = (gaps <= BRIEF_GAP) & (self._outside(expected) <= 1)
+            carried = state[:, CARRIED] + np.hypot(*(expected - state[:, PLACE]).T)
+            reaches = REACH * sizes + np.where(
+                may_jump, FARTHEST_JUMP, np.minimum(SLIP * carried, REACH * sizes)
+            )
+            matcher = Matcher(
+                expected, variances, reaches, found[:, PLACE], priors, is_awaited, guess.covariance
+            )
             is_exact = guess.covariance[2, 2] < LEAST_SIZE**2 or not due
             matches = matcher.assign() if is_exact else matcher.search()
             if guess.needs_witness and len(matches.tracks) == 1:
-                offset = matcher.offsets[matches.tracks[0], matches.detections[0]]
-                if math.hypot(*offset) > REACH * sizes[matches.tracks[0]]:
+                jump = matcher.offsets[matches.tracks[0], matches.detections[0]]
+                if math.hypot(*jump) > REACH * sizes[matches.tracks[0]]:
                     matches = Matches(matches.tracks[:0], matches.detections[:0], 0)
             outcomes.append((guess, matcher, matches))
             if is_due[matches.tracks].sum() >= (0.6 if is_exact else 0.9) * due:
@@ -178,8 +231,9 @@ class Tracker:
         self, guess: _Guess, matcher: Matcher, matches: Matches, found: np.ndarray, elapsed: float
     ) -> None:
         state, correction = self.state, matcher.correction(matches.tracks, matches.detections)
-        state[:, PLACE] = warp(guess.homography, state[:, PLACE]) + matcher.flows @ correction.mean
-        state[:, VELOCITY] = state[:, VELOCITY] @ guess.homography[:2, :2].T
+        moved = warp(guess.homography, state[:, PLACE]) + matcher.flows @ correction.mean
+        state[:, CARRIED] += np.hypot(*(moved - state[:, PLACE]).T)
+        state[:, PLACE] = moved
         self.step = (IDENTITY + _as_matrix(correction.mean)) @ guess.homography
         self.since_measured = self.step @ self.since_measured
         if guess.is_measured and is_plausible(self.since_measured):
@@ -209,9 +263,10 @@ class Tracker:
         seen[:, PLACE_VARIANCE : COVARIANCE + 1] *= 1 - place_gain
         seen[:, SIZE] = (seen[:, SIZE] + detections[:, SIZE]) / 2
         seen[:, SIDES], seen[:, SEEN_AT] = detections[:, SIDES], self.seconds
+        seen[:, MISSED] = seen[:, CARRIED] = 0
         seen[:, HITS] += 1
         state[matches.tracks] = seen
 
 
 def _as_matrix(entries: np.ndarray) -> np.ndarray:
-    return np.append(entries, 0).reshape(3, 3)
+    return np.array([*entries.tolist(), 0]).reshape(3, 3)

@@ -68,6 +68,7 @@ class VideoPass:
         self.tracks: dict[int, _Track] = {}
         self.recent_scenes: list[_Scene] = []
         self.groups: list[Group] = []
+        self.tidied_at = -np.inf
 
     def run(self) -> list[Group]:
         for number, seconds, rows, is_read in self._frames():
@@ -112,7 +113,8 @@ class VideoPass:
             scene = self._note_scene(seconds, found, with_missed=frame is not None)
             for track in bettered:
                 track.scene, track.close_up = scene, frame.close_up(box_of(track.best)) if frame else None
-        if is_measured:
+        if seconds - self.tidied_at >= LOOK_AHEAD:
+            self.tidied_at = seconds
             ended = self.tracks.keys() - self.tracker.open_tracks()
             self._close(
                 [one for one in sorted(ended) if seconds - self.tracks[one].best[SECONDS] > LOOK_AHEAD]
