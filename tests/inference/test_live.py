@@ -157,3 +157,20 @@ def test_frames_per_second_thins_a_live_source(camera, weights, tmp_path):
     assert len(times) == 4
     assert times[3] - times[0] > 0.39
     assert sum(result(tmp_path)["skipped_frames"].values()) > 0
+
+
+def test_each_sighting_is_announced_once_and_can_be_reviewed_afterwards(weights, camera, tmp_path, capfd):
+    camera.plan = [(16, 60), (208, 60)]
+    command("predict", weights=weights, source=camera.url, output=tmp_path, give_up_after=1)
+    announced = [line for line in capfd.readouterr().out.splitlines() if line.startswith("New sighting")]
+    assert [int(line.partition("at x ")[2].partition(",")[0]) for line in announced] == pytest.approx(
+        [32, 224], abs=2
+    )
+    flight = openwater.sightings(predictions=tmp_path).flight
+    assert sum(one.frames for one in flight.sightings) == len(lines(tmp_path)) > 10
+    assert len(flight.sightings) == 2
+    for sighting in flight.sightings:
+        left, top, _, _ = sighting.pictures.region
+        close_up = cv2.imread(str(tmp_path / sighting.pictures.close_up))
+        assert close_up[80 - top, round(sighting.best.box[0]) + 16 - left, 2] > 200
+    assert_no_secret(tmp_path, capfd)
