@@ -5,9 +5,10 @@ import pytest
 from sightings.simulated_flights import ROUTES, SIZE, SimulatedFlight, ground_to_picture, simulate
 
 import openwater
-from openwater.sightings.camera_motion import MotionMeter, to_pixels, to_units, warp
+from openwater.sightings.camera_motion import Motion, MotionMeter, is_plausible, to_pixels, to_units, warp
 from openwater.sightings.positions import Pose
 from openwater.sightings.repeats import without_repeats
+from openwater.sightings.tracker import Tracker
 
 
 def group(flight, folder, keys=None, **footage):
@@ -153,6 +154,26 @@ def test_a_close_up_names_those_who_were_missed_in_its_frame(tmp_path):
         0.7: True,
     }
     assert [neighbours[score].box[0] for score in (0.9, 0.8)] == pytest.approx([350, 470], abs=5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_detections_at_any_pace_each_get_one_track(seed):
+    """A failure here would end a live search."""
+    generator, tracker, seconds = np.random.default_rng(seed), Tracker(SIZE), 0
+    for _ in range(200):
+        seconds += generator.choice([-0.01, 0, 0.03, 0.03, 0.5, 0.5, 4])
+        corners = generator.uniform(0, SIZE, (generator.choice([0, 1, 2, 30]), 2))
+        boxes = np.hstack([corners, corners + generator.choice([0, 10, 500], corners.shape)])
+        wild = np.eye(3) + generator.normal(0, 0.3, (3, 3))
+        motion = Motion(wild / wild[2, 2], 0.01) if generator.random() < 0.3 and is_plausible(wild) else None
+        numbers = tracker.update(seconds, boxes, np.zeros(len(boxes)), motion is not None, motion)
+        assert len(set(numbers)) == len(boxes)
+        assert np.isfinite(tracker.expected_boxes()).all()
+
+
+def test_a_frame_with_too_many_detections_is_refused(tmp_path):
+    with pytest.raises(openwater.OpenwaterError, match="higher threshold"):
+        group(staged(2, *[("swimmer", 0.1, {0: left}) for left in range(2001)]), tmp_path)
 
 
 @pytest.mark.parametrize("by_picture", [True, False])

@@ -95,7 +95,7 @@ class Matcher:
         determinants, x2, y2 = xx * yy - xy * xy, x * x, y * y
         distances = (yy * x2 - 2 * xy * x * y + xx * y2) / determinants
         gains = self.priors - distances / 2 - np.log(2 * np.pi * np.sqrt(determinants))
-        # However vague its place has become, what turns up within reach is that object, if no other claims it.
+        # However vague its place has become, what turns up within reach is it, unless another claims that.
         awaited = self.awaited
         least = np.where(np.isfinite(self.priors[awaited]), 1 - distances[awaited] / GATE**2, -np.inf)
         gains[awaited] = np.where(least > 0, np.maximum(gains[awaited], least), gains[awaited])

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from openwater.console import with_progress_bar
+from openwater.errors import OpenwaterError
 from openwater.sightings.camera_motion import IDENTITY, MotionMeter, Size
 from openwater.sightings.close_ups import CloseUp, Frame, PictureFolder
 from openwater.sightings.flight import Box, Detection
@@ -19,6 +20,7 @@ from openwater.sightings.tracker import Tracker
 
 LOOK_AHEAD = 1.0  # seconds. What is found so soon after a close-up may be in it undetected
 WAYPOINT_SECONDS = 0.5
+MOST_IN_A_FRAME = 2000
 SMALLEST_FRAME = (640, 360)  # where the footage is gone, a frame is as large as its boxes show
 
 Row = list[float]  # one detection, with the columns of `search`
@@ -60,6 +62,11 @@ class VideoPass:
         max_gap: float,
     ) -> None:
         self.search, self.name, self.rows = search, name, search.detections[name]
+        if (most := np.unique(self.rows[:, PLACE], return_counts=True)[1].max()) > MOST_IN_A_FRAME:
+            raise OpenwaterError(
+                f"A frame of {name} has {most:,} detections, and the limit is {MOST_IN_A_FRAME:,}. "
+                "Predict with a higher threshold."
+            )
         self.recording, self.pose_at, self.pictures = recording, pose_at, pictures
         width, height = np.maximum(self.rows[:, BOX][:, 2:].max(0), SMALLEST_FRAME)
         self.size = recording.size if recording else (int(width), int(height))
@@ -106,7 +113,7 @@ class VideoPass:
         self._finish_scenes(seconds)
         numbers = self.tracker.update(seconds, rows[:, BOX], rows[:, LABEL], is_measured, motion)
         for scene in self.recent_scenes:
-            scene.since = self.tracker.step @ scene.since
+            scene.since = self.tracker.camera.step @ scene.since
         found = dict(zip(numbers, rows.tolist(), strict=True))
         if bettered := [track for number, row in found.items() if (track := self._add(number, row))]:
             frame = frame or (self._read_frame() if is_read else None)
