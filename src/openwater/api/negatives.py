@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from openwater.api.hosting import invoked
+from openwater.api.hosting import invoked, restoring_environment
 from openwater.api.results import Negatives
 from openwater.config.commands import NegativesSettings, read_settings
 from openwater.config.invocation import ConfigDirs
@@ -15,7 +15,7 @@ def negatives(*overrides: str, config_dir: ConfigDirs = (), **keys: Any) -> Nega
     made = openwater.negatives(sightings="flight", decisions="flight-decisions.json")
     openwater.train(data={"root": "flights", "background": {"train": made.path}})
     """
-    with invoked("negatives", overrides, config_dir, keys) as invocation:
+    with invoked("negatives", overrides, config_dir, keys) as invocation, restoring_environment():
         settings = read_settings(NegativesSettings, invocation)
         from openwater.sightings.decisions import grouping_id, read_decisions
         from openwater.sightings.flight import read_flight
