@@ -4,7 +4,14 @@ import pytest
 from support import frame, settings, split
 
 from openwater.data.batches import EvaluationBatches
-from openwater.data.corruption_kinds import KINDS, LOOKALIKES, STRENGTHS, chosen_kinds, rehearsed_kinds
+from openwater.data.corruption_kinds import (
+    KINDS,
+    LOOKALIKES,
+    STRENGTHS,
+    VERSION,
+    chosen_kinds,
+    rehearsed_kinds,
+)
 from openwater.data.corruptions import AIRLIGHT, Corruption
 from openwater.data.images import encode_image
 from openwater.data.samples import DecodedSamples
@@ -12,6 +19,18 @@ from openwater.data.views import Views
 from openwater.errors import OpenwaterError
 
 HEAVY = len(STRENGTHS) - 1
+# Version → kind → the root mean square change to `sea` at each strength.
+DAMAGE = {
+    1: {
+        "fog": [36.13, 60.83, 81.62],
+        "glare": [33.43, 53.5, 71.31],
+        "low_light": [27.42, 46.68, 60.45],
+        "rain": [7.7, 13.0, 22.06],
+        "motion_blur": [0.69, 1.94, 5.7],
+        "noise": [3.01, 5.99, 11.96],
+        "compression": [1.98, 3.92, 5.64],
+    }
+}
 
 
 def sea(width=960, height=270, seed=0):
@@ -20,14 +39,21 @@ def sea(width=960, height=270, seed=0):
     return cv2.resize(waves.clip(0, 255).astype(np.uint8), (width, height), interpolation=cv2.INTER_CUBIC)
 
 
+@pytest.fixture
+def same_weather(monkeypatch):
+    """For every frame, whatever its pixels."""
+    monkeypatch.setattr("zlib.crc32", lambda _: 0)
+
+
 def damage(image, corruption):
     return np.sqrt(np.square(corruption(image).astype(np.float32) - image).mean())
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_each_strength_does_more_damage_than_the_last(kind):
+def test_each_strength_does_more_damage_than_the_last_and_as_much_as_its_version_did(kind, same_weather):
     light, moderate, heavy = (damage(sea(), Corruption(kind, strength)) for strength in range(3))
     assert 0 < light < moderate < heavy
+    assert [light, moderate, heavy] == pytest.approx(DAMAGE[VERSION][kind], rel=0.02)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -46,9 +72,7 @@ def test_frames_get_different_weather():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_strength_means_the_same_at_any_resolution(kind, monkeypatch):
-    monkeypatch.setattr("zlib.crc32", lambda _: 0)  # the same weather for both
-
+def test_a_strength_means_the_same_at_any_resolution(kind, same_weather):
     def damage_when_shrunk(image):
         clean, corrupted = (
             cv2.resize(one, (960, 270), interpolation=cv2.INTER_AREA).astype(np.float32)
@@ -66,8 +90,7 @@ def test_a_frame_of_any_shape_keeps_it(kind, shape):
     assert (corrupted.shape, corrupted.dtype) == ((*shape, 3), np.uint8)
 
 
-def test_fog_follows_koschmieders_law(monkeypatch):
-    monkeypatch.setattr("zlib.crc32", lambda _: 0)
+def test_fog_follows_koschmieders_law(same_weather):
     black, white = (
         np.square(Corruption("fog", 1)(np.full((90, 160, 3), level, np.uint8)) / 255) for level in (0, 255)
     )

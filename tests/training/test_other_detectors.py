@@ -162,6 +162,10 @@ def crops(mini):
 
 
 FEW_REGIONS = "head.proposals=100 head.region_sampler.count=64"
+SLOW_LEARNERS = {  # the steps that each needs
+    "rtdetr": 400,  # its queries need the batch norms' statistics to settle
+    "yoloow": 600,  # its box loss is a mean over positives, so with one object it far outweighs objectness
+}
 
 
 @pytest.mark.parametrize(
@@ -178,7 +182,7 @@ FEW_REGIONS = "head.proposals=100 head.region_sampler.count=64"
 )
 def test_a_head_overfits_a_few_real_images(choices, crops):
     model, batch = detector(*choices.split(), *SMALL), collate(crops)
-    steps = 400 if "rtdetr" in choices else 200  # its queries need the batch norms' statistics to settle
+    steps = next((count for name, count in SLOW_LEARNERS.items() if name in choices), 200)
     optimizer = torch.optim.Adam(model.parameters(), 2e-3, foreach=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 2e-3, total_steps=steps, pct_start=0.1)
     for number in range(steps):

@@ -42,8 +42,7 @@ def test_export_for_any_batch_and_size(row, tmp_path):
     torch.testing.assert_close(runtime.head.select(*expected, 0, 50), model.head.select(*expected, 0, 50))
 
 
-# YoloOW's objectness loss shrinks with the input's area, to a 44th at the size of these crops.
-@pytest.mark.parametrize("name", ["yolov10", "yolox", "yoloow head.objectness_gain=31", "subtle"])
+@pytest.mark.parametrize("name", ["yolov10", "yolox", "yoloow", "subtle"])
 def test_a_head_overfits_a_few_real_images(name, crops, monkeypatch):
     def quick_to_forget(*overrides):
         """After so few steps, the usual running variances would still be far above those of open sea."""
