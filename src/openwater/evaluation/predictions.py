@@ -1,9 +1,10 @@
 """COCO results files: ours, those of other tools, and submissions to the SeaDronesSee benchmark."""
 
+import gc
 import math
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -53,8 +54,23 @@ def to_records(split: Split, detections: Sequence[Detections], rounded: bool = T
 
 def read_predictions(path: Path, split: Split) -> list[Detections]:
     """Those that a run or `evaluate` stored."""
-    records = _read_records(path)
-    return _from_own_records(records, split) or from_records(records, split, str(path))
+    with _without_garbage_collection():
+        records = _read_records(path)
+        found = _from_own_records(records, split) or from_records(records, split, str(path))
+        del records
+    return found
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Searching half a million records for cycles, again and again, takes longer than reading them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _from_own_records(records: Sequence[Record], split: Split) -> list[Detections] | None:
