@@ -1,6 +1,7 @@
 """The paired bootstrap: against scoring the resampled frames themselves, and its coverage by simulation."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -8,13 +9,15 @@ import torch
 from staged_runs import shaken
 from support import frame, split
 
-from openwater.boxes import Detections
+from openwater import datasets
+from openwater.boxes import Detections, sizes
 from openwater.evaluation import bootstrap
 from openwater.evaluation.bootstrap import Resampling, resample_metrics
 from openwater.evaluation.coco_matching import CocoMatches
 from openwater.evaluation.curves import FALSE_ALARM, HIT
 from openwater.evaluation.matches import match_split
 from openwater.evaluation.metrics import score_in_full
+from openwater.evaluation.predictions import read_predictions
 from openwater.experiments.report.significance import difference_over_resamples
 
 
@@ -112,8 +115,32 @@ def test_the_interval_over_clips_holds_the_true_difference_and_one_over_images_d
         for resampling in map(Resampling.of, (labelled, loose)):
             value, margin = difference_in_ap50(labelled, detections, resampling)
             covered[resampling.unit] += abs(value - (other - base)) <= margin
+    print(f"Of {trials} intervals, so many hold it: {covered}")
     assert covered["clips"] / trials == pytest.approx(0.95, abs=2.3 * (0.95 * 0.05 / trials) ** 0.5)
     assert covered["images"] < covered["clips"] - 0.03 * trials
+
+
+@pytest.mark.slow
+def test_equally_good_detectors_seldom_differ_on_the_official_clips(official_val):
+    """Each detector shakes the sample predictions by an amount of its own in each clip."""
+    val, random, detectors = datasets.folder(official_val).split("val"), np.random.default_rng(0), []
+    sample, resampling = read_predictions(official_val / "sample_predictions.json", val), Resampling.of(val)
+    for _ in range(24):
+        shakes, found = random.uniform(0, 0.12, resampling.units)[resampling.of_frame], []
+        for own, shake in zip(sample, shakes, strict=True):
+            moves = sizes(own.boxes).repeat(1, 2) * torch.from_numpy(random.normal(0, shake, own.boxes.shape))
+            found.append(own._replace(boxes=own.boxes + moves))
+        coco = CocoMatches.of(val, found, 100)
+        resampled = resample_metrics(val, resampling, coco, match_split(val, found, 300), 0.5)
+        detectors.append((coco.metrics(), resampled))
+    for name in ("AP", "AP50", "APs"):
+        differences = [
+            difference_over_resamples(a[name] - b[name], of_a[name] - of_b[name], resampling.effective_units)
+            for (a, of_a), (b, of_b) in combinations(detectors, 2)
+        ]
+        coverage = np.mean([one.verdict == "within noise" for one in differences])
+        print(f"{name}: {coverage:.1%} of {len(differences)} intervals hold zero")
+        assert 0.9 < coverage < 0.995
 
 
 def test_one_image_gives_no_interval():

@@ -163,6 +163,7 @@ def test_a_sweeps_rows_keep_their_labels_and_seeds_are_averaged_within_a_fold(ta
     )
 
 
+@pytest.mark.slow
 def test_a_trained_fold_is_reported_with_the_others_and_never_scored_on_its_training_images(tmp_path, scenes):
     data = [*scenes(lambda labels: None), "data.group_by=image"]
     words = [*TINY, *data, "data.limit=null", "data.folds=2", f"output={tmp_path / 'runs'}"]

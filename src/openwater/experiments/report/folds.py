@@ -36,6 +36,7 @@ class FoldedRows:
     runs: dict[str, list[Run]] = field(default_factory=dict)  # by a key of each row's own
     key_of: dict[str, str] = field(default_factory=dict)  # the key of one fold's runs → that of their row
     notes: dict[str, list[str]] = field(default_factory=dict)  # by division, on the rows that lack a fold
+    unfolded: set[str] = field(default_factory=set)  # the keys of runs that are of no fold
 
     def merge_manifests(self, manifests: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
         """Sweeps in which a row stands for all its folds, whether these had a row or a table each."""
@@ -49,14 +50,16 @@ class FoldedRows:
         return merged
 
     def _merge_manifest(self, manifest: dict[str, Any]) -> dict[str, Any] | None:
-        keys = [self.key_of.get(key or "") for key in row_keys(manifest)]
-        if not any(keys) or manifest.get("search"):
+        keys = [key or "" for key in row_keys(manifest)]
+        folded = [self.runs[self.key_of[key]] for key in keys if key in self.key_of]
+        if not folded or manifest.get("search"):
             return None
         rows: dict[str, dict[str, Any]] = {}
         for row, key in zip(manifest["rows"], keys, strict=True):
-            label = _without_fold(row["label"]) or name_without_fold(self.runs[next(filter(None, keys))][0])
-            if key or label not in rows:
-                rows[label] = row | {"label": label, "settings_id": key and key.partition("/")[0]}
+            label = _without_fold(row["label"]) or name_without_fold(folded[0][0])
+            shown = key if key in self.unfolded else self.key_of.get(key)
+            if shown or label not in rows:  # a manifest's ids leave out the split
+                rows[label] = row | {"label": label, "settings_id": shown and shown.partition("/")[0]}
         return manifest | {
             "name": re.sub(r"-?\bdata\.fold\b", "", manifest["name"]).strip("-"),
             "title": manifest["title"] and _without_fold(manifest["title"]),
@@ -79,7 +82,7 @@ def gather_folds(groups: Mapping[str, list[Run]]) -> FoldedRows:
             rows[key] = {fold: key}
 
     firsts = {row: groups[next(iter(own.values()))][0] for row, own in rows.items()}
-    folded = FoldedRows()
+    folded = FoldedRows(unfolded={key for key, runs in groups.items() if fold_of(runs[0]) is None})
     for row, own in rows.items():
         division = division_of(firsts[row])
         alike = (folds for other, folds in rows.items() if division_of(firsts[other]) == division)

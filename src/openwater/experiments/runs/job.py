@@ -202,6 +202,8 @@ class JobMaker:
             for note in dataset.notes:
                 log.warning(note)
             identity = [*map(split_identity, splits), str(dataset.detection_cap)]
+            if dataset.fold:  # with few clips, another division may have this very fold, and not its result
+                identity.append(dataset.fold.division)
             self.datasets[key] = dataset, identity, pixels_digest(splits)
         return self.datasets[key]
 

@@ -50,11 +50,14 @@ def record_scores(
     }
 
 
+def has_size_bins(result: dict[str, Any], size_bins: SizeBins) -> bool:
+    return bool(result["metrics"].get("size_bins") == list(size_edges(size_bins)))
+
+
 def rescore_if_outdated(folder: Path, split: Split, size_bins: SizeBins) -> None:
     """A result with other size bins, or with none as 0.1.0 left it, is scored again from its predictions."""
-    result, edges = read_result(folder), size_edges(size_bins)
-    metrics = result["metrics"]
-    if metrics.get("size_bins") == list(edges) or result["data"].get("fingerprint") != split.fingerprint():
+    result = read_result(folder)
+    if has_size_bins(result, size_bins) or result["data"].get("fingerprint") != split.fingerprint():
         return
     try:
         stored = read_labels(folder).with_fields_of(split, "stated_areas")
@@ -62,7 +65,8 @@ def rescore_if_outdated(folder: Path, split: Split, size_bins: SizeBins) -> None
     except OpenwaterError as error:
         log.warning(f"{folder} keeps its scores, without these size_bins. {error}")
         return
-    metrics |= score_in_full(stored, detections, metrics["detection_cap"], edges)
+    cap = result["metrics"]["detection_cap"]
+    result["metrics"] |= score_in_full(stored, detections, cap, size_edges(size_bins))
     write_labels(folder, stored)
     write_result(folder, result)
 

@@ -21,7 +21,7 @@ from openwater.experiments.robustness import missing_kinds, score_corruptions
 from openwater.experiments.runs.folder import RunFolder, lock_for
 from openwater.experiments.runs.identity import digest
 from openwater.experiments.runs.job import Job, JobMaker
-from openwater.experiments.runs.result import rescore_if_outdated
+from openwater.experiments.runs.result import has_size_bins, rescore_if_outdated
 from openwater.experiments.runs.stored import OF_A_SPLIT, Run
 from openwater.experiments.runs.tracking import apart_from_agent, is_under_agent, wandb_run
 from openwater.experiments.sweeps import preflight
@@ -186,7 +186,7 @@ def time_if_untimed(job: Job) -> None:
 
 def _update_scores(job: Job) -> None:
     folder = RunFolder.of(job)
-    if folder.is_finished:
+    if folder.is_finished and not has_size_bins(folder.result, job.settings.size_bins):
         with lock_for(job):
             rescore_if_outdated(folder.path, job.dataset.split("val"), job.settings.size_bins)
 
