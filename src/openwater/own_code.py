@@ -21,6 +21,7 @@ from openwater.own_modules import allow_import
 
 LIBRARIES = {"openwater", "torch", "torchvision", "timm", "albumentations", "lightning"}
 MAIN = "__main__"  # a notebook's cells, or the running script
+QUOTES, HIDDEN_QUOTES = "'\"", "\0\1"  # `ast.unparse` writes no control character of its own
 
 _imported_as: dict[str, tuple[ModuleSpec | None, str]] = {}  # a module's import, and its digest at the time
 
@@ -44,6 +45,11 @@ def users_sources(config: dict[str, Any]) -> dict[str, bytes]:
 
 def digests(sources: dict[str, bytes]) -> dict[str, str]:
     return {module: _digest(source) for module, source in sorted(sources.items())}
+
+
+def digests_under_python_312(sources: dict[str, bytes]) -> dict[str, str]:
+    """As in the ids that 0.1.0 gave under those releases of 3.12 and 3.13 that wrote f'{sizes['n']}'."""
+    return {module: _digest(source, reuses_quotes=True) for module, source in sorted(sources.items())}
 
 
 def _forget_if_edited(sources: dict[str, bytes]) -> None:
@@ -171,6 +177,20 @@ class _DropDocstrings(ast.NodeTransformer):
         return None if isinstance(node.value, ast.Constant) else node
 
 
+class _HideQuotesInFields(ast.NodeTransformer):
+    """So that `ast.unparse` chooses an f-string's quotes without regard to those between its braces."""
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.FormattedValue:
+        self.generic_visit(node)
+        in_braces = ast.unparse(ast.FormattedValue(node.value, conversion=-1))
+        node.value = ast.Name(in_braces[1:-1].translate(str.maketrans(QUOTES, HIDDEN_QUOTES)))
+        return node
+
+
 @lru_cache(maxsize=256)
-def _digest(source: bytes) -> str:
-    return hashlib.sha256(ast.unparse(_DropDocstrings().visit(ast.parse(source))).encode()).hexdigest()[:16]
+def _digest(source: bytes, reuses_quotes: bool = False) -> str:
+    tree = _DropDocstrings().visit(ast.parse(source))
+    if reuses_quotes:
+        tree = _HideQuotesInFields().visit(tree)
+    text = ast.unparse(tree).translate(str.maketrans(HIDDEN_QUOTES, QUOTES))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -16,7 +16,7 @@ from openwater.experiments.runs import folder as folder_module
 from openwater.experiments.runs import job as job_module
 from openwater.experiments.runs import results_version
 from openwater.experiments.runs.folder import RunFolder
-from openwater.experiments.runs.identity import canonical
+from openwater.experiments.runs.identity import canonical, digest, settings_identity
 
 NECK = """
 from own_layers import scaled
@@ -85,6 +85,26 @@ def test_the_users_code_counts_but_not_its_comments(own_part):
     assert job(own_part).id == first
     Path("own_layers.py").write_text("def scaled(x):\n    return 3 * x\n")
     assert job(own_part).id != first
+
+
+@pytest.mark.parametrize(
+    "stored",  # the digests that 0.1.0 gave
+    [pytest.param("95c98929012c6cd5", id="3.11.7"), pytest.param("43d020d7a6b44fe8", id="3.12.1 and 3.13.0")],
+)
+def test_the_users_code_keeps_the_id_that_an_older_python_gave_it(own_part, stored):
+    source = """def scaled(x):\n    assert x.ndim, f"{vars(x)['name']} is a number"\n    return 2 * x\n"""
+    Path("own_layers.py").write_text(source)
+    new = job(own_part, "output=runs")
+    inputs = new.inputs | {"code": new.inputs["code"] | {"own_layers": stored}}
+    settings_id = settings_identity(new.settings, inputs, "fp32")
+    folder = Path("runs", f"earlier-{digest([settings_id, 0])}")
+    folder.mkdir(parents=True)
+    (folder / "config.yaml").write_text("seed: 0")
+
+    assert RunFolder.of(job(own_part, "output=runs")).path == folder.resolve()
+    assert job(own_part, "output=runs", "seed=1").settings_id == settings_id
+    Path("own_layers.py").write_text(source.replace("2 * x", "3 * x"))
+    assert job(own_part, "output=runs").settings_id != settings_id
 
 
 def test_a_run_keeps_a_copy_of_the_users_parts(own_part):

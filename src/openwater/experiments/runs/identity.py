@@ -9,13 +9,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import yaml
+
+from openwater import own_code
 from openwater.building import locate
 from openwater.config.fields import deciding_values
 from openwater.config.train import TrainSettings
 from openwater.data.index import Fold, Split
 from openwater.data.views import Views
 from openwater.errors import OpenwaterError
-from openwater.files import cache_folder, write_file
+from openwater.files import cache_folder, parse_yaml, write_file
 from openwater.inference.prefetch import prefetch_map
 from openwater.outputs import RECORD, RESULT, read_record, read_result
 from openwater.training.users_callbacks import deciding_callbacks
@@ -48,6 +51,20 @@ def pixels_digest(splits: Sequence[Split]) -> str:
     pixels = digest(list(prefetch_map(lambda path: zlib.crc32(path.read_bytes()), paths)))
     write_file(kept, pixels)
     return pixels
+
+
+def code_identity(settings: TrainSettings, inputs: dict[str, Any], sources: dict[str, bytes]) -> dict[str, str]:
+    """Digests of the user's code, as an older Python gave them if the output folder has a run under those."""
+    today, then = own_code.digests(sources), own_code.digests_under_python_312(sources)
+    if today == then:
+        return today
+    settings_ids = {settings_identity(settings, inputs | {"code": then}, one) for one in PRECISIONS}
+    for file in settings.output.glob("*/config.yaml"):  # 0.1.0's records have no settings id
+        with suppress(OSError, yaml.YAMLError, KeyError, TypeError):
+            seed = parse_yaml(file.read_bytes())["seed"]
+            if file.parent.name.endswith(tuple(digest([one, seed]) for one in settings_ids)):
+                return then
+    return today
 
 
 def settings_identities(settings: TrainSettings, inputs: dict[str, Any], pixels: str) -> dict[str, str]:

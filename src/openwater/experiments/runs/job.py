@@ -22,6 +22,7 @@ from openwater.data.samples import DecodedSamples
 from openwater.data.views import Views, check_input_side
 from openwater.errors import OpenwaterError
 from openwater.experiments.runs.identity import (
+    code_identity,
     deciding_config,
     digest,
     folds_identity,
@@ -81,7 +82,7 @@ class Job:
             self.dataset.detection_cap,
             views=Views().changed(self.settings.views),
             frame_side=frame_side_of(self.dataset.split("train")),
-            own_code=self.inputs["code"],
+            own_code=own_code.digests(self.users_sources),
             validated_on=tuple(map(image_tag, drawn)),
         )
 
@@ -149,7 +150,7 @@ class JobMaker:
                 architecture = _stored_architecture(card, config)
                 settings = replace(settings, **architecture, **_stored_resolution(card, config))
         users_sources = own_code.users_sources(deciding_config(settings))
-        inputs["code"] = own_code.digests(users_sources)
+        inputs["code"] = code_identity(settings, inputs, users_sources)
 
         settings_ids = settings_identities(settings, inputs, pixels)
         precision = settings.trainer.precision
