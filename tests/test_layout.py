@@ -31,6 +31,7 @@ LAYERS = [
     # These know nothing of detection.
     "own_code",
     "building",
+    "signatures",
     "outputs",
     "hardware",
     "processes",

@@ -1,7 +1,6 @@
 """Turning a config's `_target_` into an object, with errors that a user can act on."""
 
 import importlib
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +9,7 @@ from hydra.utils import instantiate
 
 from openwater.errors import OpenwaterError, suggest
 from openwater.own_modules import allow_import
+from openwater.signatures import signature
 
 
 def build(config: dict[str, Any], **overrides: Any) -> Any:
@@ -53,7 +53,7 @@ def locate(target: str) -> Any:
 
 
 def _check_keys(node: dict[str, Any]) -> None:
-    parameters = inspect.signature(locate(node["_target_"])).parameters
+    parameters = signature(locate(node["_target_"])).parameters
     if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
         for key in node:
             if not key.startswith("_") and key not in parameters:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -62,14 +62,11 @@ def print_table(corner: str, columns: Columns, rows: Mapping[str, Mapping[str, A
     console.print(table, soft_wrap=False)
 
 
-Item = TypeVar("Item")
-
-
 def shows_bars() -> bool:
     return console.is_terminal or console.is_jupyter
 
 
-def with_progress_bar(
+def with_progress_bar[Item](
     items: Iterable[Item], total: int | None, description: str, completed: int = 0
 ) -> Iterator[Item]:
     label = TextColumn("{task.description}", markup=False)

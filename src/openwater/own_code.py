@@ -100,7 +100,8 @@ def _definitions_in_main(parts: Iterable[Any]) -> bytes:
 def _members(code: Any) -> dict[str, Any]:
     if inspect.isclass(code):
         own = {key: member for key, member in vars(code).items() if callable(member) or key[:2] != "__"}
-        own.pop("_abc_impl", None)
+        for made_by_python in ("_abc_impl", "__annotate_func__"):
+            own.pop(made_by_python, None)
         return {f"base{number}": base for number, base in enumerate(code.__bases__)} | own
     used = [one.argval for one in _instructions(code.__code__) if one.opname == "LOAD_GLOBAL"]
     members = {name: code.__globals__[name] for name in used if name in code.__globals__}

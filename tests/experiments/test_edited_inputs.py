@@ -34,7 +34,7 @@ def scaled(x):
     return x * GAIN
 
 class InCell(torch.nn.Module):
-    offset = 0
+    offset: int = 0
 
     def __init__(self, channels):
         super().__init__()
@@ -98,7 +98,7 @@ def test_a_part_in_a_notebook_cell_counts_by_its_code(monkeypatch, tmp_path, kee
         ("", ""),
         ("2, 1", "3, 1"),
         ("x * GAIN", "x / GAIN"),
-        ("offset = 0", "offset = 1"),
+        ("int = 0", "int = 1"),
         (") + s", ") - s"),
     ]
     assert len({id_after(CELL.replace(*edit)) for edit in edits}) == len(edits)

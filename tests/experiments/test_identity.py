@@ -17,6 +17,7 @@ from openwater.experiments.runs import job as job_module
 from openwater.experiments.runs import results_version
 from openwater.experiments.runs.folder import RunFolder
 from openwater.experiments.runs.identity import canonical, digest, settings_identity
+from openwater.models.build import build_detector
 
 NECK = """
 from own_layers import scaled
@@ -105,6 +106,16 @@ def test_the_users_code_keeps_the_id_that_an_older_python_gave_it(own_part, stor
     assert job(own_part, "output=runs", "seed=1").settings_id == settings_id
     Path("own_layers.py").write_text(source.replace("2 * x", "3 * x"))
     assert job(own_part, "output=runs").settings_id != settings_id
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are not lazy")
+def test_a_part_s_annotations_need_not_be_importable(own_part):
+    constructor = """
+    def __init__(self, in_channels: OnlyForTypeChecking, **options):
+        super().__init__(in_channels, **options)
+"""
+    Path("scaled_neck.py").write_text(NECK + constructor)
+    assert build_detector(job(own_part).card.architecture, 2).neck.channels
 
 
 def test_a_run_keeps_a_copy_of_the_users_parts(own_part):

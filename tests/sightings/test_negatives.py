@@ -145,5 +145,7 @@ def test_training_takes_them_as_background(scenes, monkeypatch, capsys):
     assert "#1 is left out. It lies too near #2" in printed.out + printed.err
     decoded = []
     monkeypatch.setattr(samples, "read_image", lambda path: decoded.append(path.name) or read_image(path))
-    trained("runs", *scenes(lambda labels: None), "data.limit=null", "data.background.train=outputs/negatives")
+    trained(
+        "runs", *scenes(lambda labels: None), "data.limit=null", "data.background.train=outputs/negatives"
+    )
     assert "negatives-0001.png" in decoded

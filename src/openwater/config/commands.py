@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from openwater.config.composing import key_of
-from openwater.config.fields import Section, Settings, check_known, parse_settings, setting
+from openwater.config.fields import Section, check_known, parse_settings, setting
 from openwater.config.invocation import Invocation
 from openwater.config.train import MODEL_GROUPS, check_image_size
 from openwater.data.corruption_kinds import chosen_kinds
@@ -205,12 +205,12 @@ class CacheSettings:
     clear: bool  # remove what is listed
 
 
-def read_settings(kind: type[Settings], invocation: Invocation) -> Settings:
+def read_settings[Settings](kind: type[Settings], invocation: Invocation) -> Settings:
     _refuse_hydra_keys(invocation)
     return parse_settings(kind, invocation.config())
 
 
-def read_model_settings(kind: type[Settings], invocation: Invocation) -> Settings:
+def read_model_settings[Settings](kind: type[Settings], invocation: Invocation) -> Settings:
     """An experiment also says how to train. That is passed over, unless the caller gave it by hand."""
     _refuse_hydra_keys(invocation)
     config = invocation.config()

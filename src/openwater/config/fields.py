@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import Field, field, fields, is_dataclass
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from openwater.errors import OpenwaterError, suggest
 
-Settings = TypeVar("Settings")
 Section = dict[str, Any]  # a mapping that whatever it names checks, such as a part with its `_target_`
 
 _UNFIT = object()
@@ -36,7 +35,7 @@ def deciding_values(parsed: Any) -> dict[str, Any]:
     return {one.name: getattr(parsed, one.name) for one in hashed}
 
 
-def parse_settings(kind: type[Settings], config: Mapping[str, Any], prefix: str = "") -> Settings:
+def parse_settings[Settings](kind: type[Settings], config: Mapping[str, Any], prefix: str = "") -> Settings:
     """Refuses a key that `kind` does not have, and a value that its field does not allow."""
     declared: dict[str, Field[Any]] = {one.name: one for one in fields(kind)}  # type: ignore[arg-type]
     check_known(config, declared, prefix)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ class TrainingBatches:
 
     def shuffled(self, epoch: int, batch_size: int) -> list[list[int]]:
         order = np.random.default_rng([self.seed, epoch]).permutation(len(self.samples)).tolist()
-        return [order[start : start + batch_size] for start in range(0, len(order), batch_size)]
+        return [list(batch) for batch in batched(order, batch_size)]
 
     def sample(self, epoch: int, index: int) -> Sample:
         random = np.random.default_rng([self.seed, epoch, index + 1])  # NumPy ignores a trailing 0
@@ -102,9 +103,9 @@ class EvaluationBatches:
             if needs_pieces or fixed or corrupt:
                 self.originals[index] = frame.path
         self.groups = [
-            indices[start : start + inputs_at_once(size)]
+            list(group)
             for size, indices in by_size.items()
-            for start in range(0, len(indices), inputs_at_once(size))
+            for group in batched(indices, inputs_at_once(size))
         ]
         self.ordinary = len(self.groups)  # each batch after these is one very large frame
         self.groups += very_large

@@ -13,6 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -205,8 +206,7 @@ def _build(source: DecodedSamples, table: Path, budget: float) -> bool:
         atomic_writer(table.with_suffix(".pixels")) as file,
         ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool,
     ):
-        for start in range(0, len(source), DECODED_AT_ONCE):
-            indices = range(len(source))[start : start + DECODED_AT_ONCE]
+        for indices in batched(range(len(source)), DECODED_AT_ONCE):
             for sample, chunks in pool.map(partial(_stored, source), indices):
                 file.writelines(chunk.data for chunk in chunks)
                 chunk_bytes.append(np.array([chunk.size for chunk in chunks]))

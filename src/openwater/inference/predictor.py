@@ -6,7 +6,7 @@ from contextlib import closing
 from copy import copy
 from itertools import groupby, islice
 from pathlib import Path
-from typing import TypeVar, overload
+from typing import overload
 
 import numpy as np
 
@@ -34,7 +34,6 @@ from openwater.inference.video.thinning import Thinning
 log = logging.getLogger(__name__)
 
 Image = str | Path | np.ndarray
-Item = TypeVar("Item")
 
 
 class Predictor:
@@ -200,14 +199,14 @@ def _batch_bytes(batch: Sequence[Fitted]) -> int:
     return sum(fitted.picture.decoded_bytes for fitted in batch)
 
 
-def _until_error(items: Iterable[Item]) -> Iterator[Item | Unsearched]:
+def _until_error[Item](items: Iterable[Item]) -> Iterator[Item | Unsearched]:
     try:
         yield from items
     except Unsearched as error:
         yield error
 
 
-def _without_errors(outcomes: Iterable[Item | Unsearched], on_error: OnError | None) -> Iterator[Item]:
+def _without_errors[Item](outcomes: Iterable[Item | Unsearched], on_error: OnError | None) -> Iterator[Item]:
     for outcome in outcomes:
         if isinstance(outcome, Unsearched):
             (on_error or _raise)(outcome)

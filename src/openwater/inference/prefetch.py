@@ -3,21 +3,17 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
 from openwater.errors import OpenwaterError
 from openwater.hardware import usable_cores
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 MOST_THREADS = 16
 MOST_BYTES = 400_000_000  # of pictures in one stage of the work: sixteen 4K frames
 
 
-def prefetch_map(
+def prefetch_map[Item, Result](
     function: Callable[[Item], Result],
     items: Iterable[Item],
     threads: int | None = None,
@@ -59,7 +55,7 @@ def prefetch_map(
         pool.shutdown(cancel_futures=True)
 
 
-def parallel_map(
+def parallel_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], bytes_of: Callable[[Item], int]
 ) -> Iterator[Result]:
     """`map` with torch's threads divided among several items, which is faster than sharing each layer."""

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -21,8 +21,6 @@ from torch import Tensor
 
 from openwater.errors import OpenwaterError
 from openwater.processes import end_with_parent, starting_children
-
-T = TypeVar("T")
 
 LEAVING_SECONDS = 30
 REPORTING_SECONDS = 2  # a broken connection may be noticed just before the report of what broke it
@@ -222,7 +220,7 @@ def _in_one_message(tensors: list[Tensor], exchange: Callable[[Tensor], Any]) ->
             tensor.copy_(values.view(tensor.shape))
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Each rank's value."""
     values = [value] * (dist.get_world_size() if dist.is_initialized() else 1)
     if dist.is_initialized():

@@ -1,6 +1,5 @@
 """Passing what is logged on to the loggers, each step once, however often a run is killed and resumed."""
 
-import inspect
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +14,7 @@ from openwater.building import build, locate
 from openwater.errors import OpenwaterError
 from openwater.extras import require
 from openwater.files import write_json
+from openwater.signatures import signature
 from openwater.training.history import training_values, validation_values
 
 DELIVERED = "loggers.json"  # how many epochs each logger has
@@ -47,7 +47,7 @@ def build_loggers(config: dict[str, Any], folder: Path) -> dict[str, Logger]:
     loggers = {}
     for name, one in config.items():
         kind, defaults = locate(one["_target_"]), {}
-        if "save_dir" in inspect.signature(kind).parameters:
+        if "save_dir" in signature(kind).parameters:
             defaults["save_dir"] = str(folder)
         if isinstance(kind, type) and issubclass(kind, CSVLogger | TensorBoardLogger):
             defaults["version"] = folder.name if one.get("save_dir") else ""

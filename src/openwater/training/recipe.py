@@ -1,6 +1,5 @@
 """Optimisers and schedules: when to update, and at what rates."""
 
-import inspect
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -14,6 +13,7 @@ import torch
 from torch import nn
 
 from openwater.errors import OpenwaterError
+from openwater.signatures import signature
 
 DECAY_SHAPES = {"linear": lambda share: share, "cosine": lambda share: (1 - math.cos(math.pi * share)) / 2}
 DROP_FACTOR = 0.1
@@ -238,7 +238,7 @@ class OptimizerRecipe(Recipe):
             optimizer = self.optimizer(nn.ParameterList([torch.zeros(1, 1, 1, 1)]))
         except Exception as error:  # a user's optimiser may raise anything
             raise OpenwaterError(f"{name} cannot train a detector as it is set: {error}") from error
-        closure = inspect.signature(optimizer.step).parameters.get("closure")
+        closure = signature(optimizer.step).parameters.get("closure")
         if closure and closure.default is closure.empty:
             raise OpenwaterError(f"{name} needs to compute the loss again, and an update has only one pass.")
         if isinstance(optimizer, torch.optim.SparseAdam):

@@ -1,10 +1,10 @@
 """Comparing stored settings, in which a key that is left out is the same as one given at its default."""
 
-import inspect
 from typing import Any
 
 from openwater.building import locate
 from openwater.errors import OpenwaterError
+from openwater.signatures import signature
 
 TARGET = "_target_"
 # A report imports nobody's own code.
@@ -42,7 +42,7 @@ def _defaults(target: str) -> dict[str, Any]:
     if target.rpartition(".")[0] not in KNOWN_MODULES:
         return {}
     try:
-        parameters = inspect.signature(locate(target)).parameters
+        parameters = signature(locate(target)).parameters
     except OpenwaterError:  # a run from another release may name what this one lacks
         return {}
     return {

@@ -1,7 +1,6 @@
 """What makes two runs the same run: a hash of all that decides the result, and of nothing else."""
 
 import hashlib
-import inspect
 import json
 import zlib
 from collections.abc import Iterator, Sequence
@@ -21,6 +20,7 @@ from openwater.errors import OpenwaterError
 from openwater.files import cache_folder, parse_yaml, write_file
 from openwater.inference.prefetch import prefetch_map
 from openwater.outputs import RECORD, RESULT, read_record, read_result
+from openwater.signatures import signature
 from openwater.training.users_callbacks import deciding_callbacks
 
 # Of the Trainer's undeclared keys, those that change only how fast or how visibly a job runs.
@@ -53,7 +53,9 @@ def pixels_digest(splits: Sequence[Split]) -> str:
     return pixels
 
 
-def code_identity(settings: TrainSettings, inputs: dict[str, Any], sources: dict[str, bytes]) -> dict[str, str]:
+def code_identity(
+    settings: TrainSettings, inputs: dict[str, Any], sources: dict[str, bytes]
+) -> dict[str, str]:
     """Digests of the user's code, as an older Python gave them if the output folder has a run under those."""
     today, then = own_code.digests(sources), own_code.digests_under_python_312(sources)
     if today == then:
@@ -147,7 +149,7 @@ def canonical(node: Any) -> Any:
         return int(node)
     if not isinstance(node, dict):
         return node
-    parameters = inspect.signature(locate(node["_target_"])).parameters if "_target_" in node else {}
+    parameters = signature(locate(node["_target_"])).parameters if "_target_" in node else {}
     values = {str(key): canonical(value) for key, value in node.items()}
     return {
         key: value

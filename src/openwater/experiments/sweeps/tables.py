@@ -3,15 +3,13 @@
 import re
 from dataclasses import dataclass, field, fields
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 
 from openwater.config.composing import Configs, repeated_keys
 from openwater.errors import OpenwaterError, suggest
 from openwater.files import parse_yaml
-
-T = TypeVar("T", "Row", "Table")
 
 
 @dataclass
@@ -95,7 +93,7 @@ def _check_latex(label: Any, where: str) -> None:
         raise OpenwaterError(f"{where}: latex has a bare {stray[0]}, which would break the table. Escape it.")
 
 
-def _checked(kind: type[T], content: Any, where: str, **given: Any) -> T:
+def _checked[T: (Row, Table)](kind: type[T], content: Any, where: str, **given: Any) -> T:
     names = [item.name for item in fields(kind) if item.name not in given]
     if isinstance(content, dict):
         for key in content:

@@ -5,7 +5,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from typing import TypeVar
 
 from openwater.errors import OpenwaterError
 from openwater.inference.sources import Picture, Unsearched
@@ -14,13 +13,12 @@ from openwater.inference.video.thinning import Thinning
 
 log = logging.getLogger(__name__)
 
-Item = TypeVar("Item")
 
 READ_AHEAD = 4
 FIRST_RETRY, LONGEST_RETRY = 0.25, 5.0  # seconds
 
 
-def recorded(
+def recorded[Item](
     video: Video, prepare: Callable[[Picture], Item], first: int, most: int | None, thinning: Thinning | None
 ) -> Generator[Item, None, None]:
     """The frames of `Video.pictures`. The decoder waits for its consumer."""
@@ -70,7 +68,7 @@ def live(
     return _in_background(frames, drop_stale=True)
 
 
-def _in_background(
+def _in_background[Item](
     produce: Callable[[threading.Event], Iterator[Item]], drop_stale: bool
 ) -> Generator[Item, None, None]:
     waiting: deque[Item] = deque(maxlen=1 if drop_stale else None)

@@ -1,6 +1,5 @@
 """YoloOW's backbone."""
 
-import inspect
 from collections.abc import Callable, Sequence
 
 from torch import nn
@@ -11,6 +10,7 @@ from openwater.models.blocks.rep import FadingReLU, RepConv
 from openwater.models.blocks.split import Unit
 from openwater.models.blocks.yoloow import RepAggregation
 from openwater.models.family import Family
+from openwater.signatures import signature
 
 # level: nominal width after the strided layer, inside the block and after it
 STAGES = {2: (64, 64, 256), 3: (128, 128, 512), 4: (256, 256, 1024), 5: (1024, 256, 1024)}
@@ -36,7 +36,7 @@ class YoloOWBackbone(StagedBackbone):
                 RepAggregation(strided, channels[level], hidden, unit=unit),
             )
         wide, channels[5] = channels[5], family.channels(512)
-        if "in_channels" in inspect.signature(pooling).parameters:
+        if "in_channels" in signature(pooling).parameters:
             stages[5].append(pooling(channels[5], in_channels=wide))
         else:
             stages[5].extend([ConvNorm(wide, channels[5]), pooling(channels[5])])

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from openwater.boxes import around
 from openwater.errors import OpenwaterError
+from openwater.signatures import signature
 
 Loss = Callable[..., Tensor]
 OPTIONAL_ARGUMENTS = {"box_loss": ("is_positive", "weights"), "class_loss": ("is_counted",)}  # the mask first
@@ -52,20 +53,20 @@ def check_shape(losses: Any, shape: torch.Size, key: str, each: str) -> Tensor:
 def _named_arguments(loss: Loss, key: str, *values: Tensor) -> dict[str, Tensor]:
     """Those of the optional arguments that the loss names after its first two."""
     offered = dict(zip(OPTIONAL_ARGUMENTS[key], values, strict=True))
-    signature = _signature(loss)
-    wanted = {name: offered[name] for name in list(signature.parameters)[2:] if name in offered}
+    declared = _signature(loss)
+    wanted = {name: offered[name] for name in list(declared.parameters)[2:] if name in offered}
     try:
-        signature.bind(None, None, **wanted)
+        declared.bind(None, None, **wanted)
     except TypeError as error:
         raise OpenwaterError(
             f"head.{key} is called with two tensors, and with {' and '.join(offered)} if it has an argument "
-            f"of that name. Its arguments are ({', '.join(signature.parameters)})."
+            f"of that name. Its arguments are ({', '.join(declared.parameters)})."
         ) from error
     return wanted
 
 
 def _signature(loss: Loss) -> inspect.Signature:
-    return inspect.signature(loss.forward if isinstance(loss, nn.Module) else loss)
+    return signature(loss.forward if isinstance(loss, nn.Module) else loss)
 
 
 def check_box_loss(loss: Loss) -> None:
