@@ -241,6 +241,19 @@ class TestTables:
     def test_other_spellings_give_the_same_pose(self, table, text):
         assert values(video_pose(table(text))) == pytest.approx((54.500051, -3.25, 61, 0, -45, 0), abs=1e-6)
 
+    @pytest.mark.parametrize(
+        ("heading", "times", "expected"),
+        [
+            ("time", ("46204.6042129630", "46204.6042245370"), datetime(2026, 7, 1, 14, 30, 4, 500_000)),
+            ("Time (UTC)", ("46204.60421", "46204.60422"), datetime(2026, 7, 1, 14, 30, 4, 176_000, UTC)),
+            ("time", ("46204.6", "46205.6"), None),  # seconds since midnight
+        ],
+    )
+    def test_a_spreadsheets_serial_date_is_a_clock(self, table, heading, times, expected):
+        text = "\n".join(map(",".join, zip((heading, *times), TABLE.splitlines(), strict=True)))
+        pose = video_pose(table(text), 0.5)
+        assert (pose.height, pose.time) == (61, expected)
+
     def test_a_height_above_the_water_needs_no_takeoff_height(self, table):
         file = table(TABLE.replace("height", "height_above_water"))
         assert video_pose(file, takeoff_height=20) == video_pose(file)
@@ -261,6 +274,7 @@ class TestTables:
             (TABLE.replace("roll", "heading"), "mean the same"),
             (TABLE.replace("seconds", "number"), "needs a column `seconds`"),
             (TABLE.replace("seconds", "time").replace("\n1,", "\n01/02/2026 10:00,"), "neither seconds nor"),
+            ("time," + TABLE.replace("\n", "\n46204.60,", 2), "has lost its seconds"),
         ],
     )
     def test_a_faulty_table_is_an_error_if_named_and_a_reason_if_found(self, table, text, words):

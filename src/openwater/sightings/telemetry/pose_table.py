@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import islice, pairwise
 from pathlib import Path
 from statistics import median
@@ -55,6 +55,8 @@ BLANKS = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none"))
 HEADER_WITHIN = 20  # lines
 LONGEST_USUAL_INTERVAL = 10  # seconds
 FIRST_UNIX_TIME = 1e9  # in 2001
+# A spreadsheet's serial dates count days. These are the years 2000 to 2099, and five decimals are 0.9 s.
+SERIAL_EPOCH, FIRST_SERIAL, LAST_SERIAL, SERIAL_DECIMALS = datetime(1899, 12, 30), 36_526, 73_051, 5
 
 
 class Column(NamedTuple):
@@ -137,7 +139,7 @@ def read_pose_table(file: Path) -> TelemetryFile:
 
 def _read_rows(file: Path) -> list[Row]:
     text = read_log_text(file)
-    rows = []
+    lines = []
     try:
         for delimiter in ",;\t|":
             reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
@@ -153,12 +155,20 @@ def _read_rows(file: Path) -> list[Row]:
             if len(texts) < least or "".join(texts[len(header) :]).strip():
                 count = f"{len(texts)} values for {len(header)} columns"
                 raise OpenwaterError(f"{file}, line {reader.line_num}: it has {count}.")
-            rows.append(_row(Cells(file, reader.line_num, columns, texts)))
+            lines.append(Cells(file, reader.line_num, columns, texts))
     except csv.Error as error:
         raise OpenwaterError(f"{file} is not a CSV file: {error}.") from error
-    if not rows:
+    if not lines:
         raise OpenwaterError(f"{file} has no rows below its header.")
-    return rows
+    times = [_time(cells) for cells in lines]
+    if _are_serial_dates(file, [time for time in times if isinstance(time, float)]):
+        zone = UTC if columns["time"].unit == "utc" else None
+        epoch = SERIAL_EPOCH.replace(tzinfo=zone)
+        times = [
+            epoch + timedelta(seconds=round(time * 86_400, 3)) if isinstance(time, float) else time
+            for time in times
+        ]
+    return list(map(_row, lines, times))
 
 
 def _split_heading(heading: str) -> tuple[str, str]:
@@ -201,8 +211,24 @@ def _columns(file: Path, header: list[str]) -> dict[str, Column]:
     return columns
 
 
-def _row(cells: Cells) -> Row:
-    time, seconds = _time(cells), cells.number("seconds")
+def _are_serial_dates(file: Path, times: list[float]) -> bool:
+    """Seconds since midnight can be as large, but as seconds, days make a flight impossibly brief."""
+    distinct = sorted(set(times))
+    if not distinct or distinct[0] < FIRST_SERIAL or distinct[-1] >= LAST_SERIAL:
+        return False
+    steps = (later - earlier for earlier, later in pairwise(distinct))
+    if distinct[-1] - distinct[0] >= 1 and median(steps) >= 1 / 2000:
+        return False
+    if all(time == round(time, SERIAL_DECIMALS - 1) for time in distinct):
+        raise OpenwaterError(
+            f"{file}: {distinct[0]} looks like a spreadsheet's date that has lost its seconds. Give its column "
+            "the format yyyy-mm-dd hh:mm:ss.000, and save it again."
+        )
+    return True
+
+
+def _row(cells: Cells, time: float | datetime | None) -> Row:
+    seconds = cells.number("seconds")
     if seconds is None and isinstance(time, float):
         seconds = time
     coordinates = (cells.text(name).replace(",", ".") for name in ("latitude", "longitude"))
