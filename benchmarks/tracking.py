@@ -26,25 +26,25 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from sightings.simulated_flights import ROUTES, SimulatedFlight, simulate
 
 FOOTAGE = {"Waves": {"pictures": True}, "Featureless, with poses": {"poses": True}, "None": {}}
-FLIGHTS = {2: 6, 30: 2}  # of each route, at each frame rate
+FLIGHTS = {2: 4, 30: 1}  # of each route, at each frame rate
 LOOP = 10  # seconds
 
 
 def measure_accuracy(folder: Path, objects: int, seed: int) -> None:
-    print(
-        "| Footage | Frames a second | Objects | With a sighting | Sightings an object | On the worst route |"
-    )
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| Footage | Frames/s | Objects | Have a sighting | Marked | Sightings each | Worst route |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for (name, footage), fps in product(FOOTAGE.items(), FLIGHTS):
-        counts = np.zeros((len(ROUTES), 3), int)
+        counts = np.zeros((len(ROUTES), 4), int)
         for (row, route), number in product(enumerate(ROUTES), range(FLIGHTS[fps])):
             flight = simulate(route, fps, 30, objects, seed + number * len(ROUTES) + row)
             with tempfile.TemporaryDirectory(dir=folder) as place:
                 found = openwater.sightings(**flight.write(Path(place), **footage))
             counts[row] += flight.count(found.flight.sightings)
-        total, shown, sightings = counts.sum(0)
-        worst = (counts[:, 2] / counts[:, 0]).max()
-        figures = f"{total} | {shown / total:.1%} | {sightings / total:.2f} | {worst:.2f}"
+        total, own, marked, sightings = counts.sum(0)
+        worst = (counts[:, 3] / counts[:, 0]).max()
+        figures = (
+            f"{total} | {own / total:.1%} | {marked / total:.1%} | {sightings / total:.2f} | {worst:.2f}"
+        )
         print(f"| {name} | {fps} | {figures} |", flush=True)
 
 
@@ -66,9 +66,9 @@ def time_hour(folder: Path, has_video: bool) -> None:
     seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     start = time.process_time()
     if has_video:
-        for _ in Recording(folder / "card/flight.avi", is_annotated=False).frames():
+        for _ in Recording(folder / "loop/card/flight.avi", is_annotated=False).frames():
             pass
-    decoding = time.process_time() - start
+    decoding = (time.process_time() - start) * 3600 / LOOP
     print(f"{len(found.flight.sightings):,} | {seconds:.0f} | {decoding:.0f} | {peak:.0f} MB |", flush=True)
 
 

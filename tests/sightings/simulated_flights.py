@@ -6,6 +6,7 @@ from functools import cache
 
 import cv2
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 SIZE, FIELD_OF_VIEW = (960, 540), 70
 FOCAL_LENGTH = SIZE[0] / 2 / np.tan(np.radians(FIELD_OF_VIEW / 2))
@@ -36,11 +37,11 @@ def ground_to_picture(east, north, height, yaw, pitch):
 
 @cache
 def waves():
-    """A tile of 128 m that repeats."""
+    """Five by five tiles of 128 m."""
     frequencies = np.hypot(*np.meshgrid(*[np.fft.fftfreq(1024)] * 2))
     noise = np.fft.fft2(np.random.default_rng(0).normal(size=(1024, 1024)))
     tile = np.fft.ifft2(noise * np.exp(-((frequencies / 0.06) ** 2))).real
-    return (110 + 25 * tile / tile.std()).clip(0, 255).astype(np.uint8)
+    return np.tile((110 + 25 * tile / tile.std()).clip(0, 255).astype(np.uint8), (5, 5))
 
 
 @dataclass
@@ -51,9 +52,9 @@ class SimulatedFlight:
 
     def picture(self, frame):
         """The waves travel east at 1.5 m/s, unlike what floats on them."""
-        tile_to_ground = np.array([[1 / 8, 0, 1.5 * frame / self.fps], [0, 1 / 8, 0], [0, 0, 1]])
-        homography = ground_to_picture(*self.poses[frame]) @ tile_to_ground
-        grey = cv2.warpPerspective(waves(), homography, SIZE, borderMode=cv2.BORDER_WRAP)
+        east, north = self.poses[frame, :2] // 128 * 128 - 256
+        tiles_to_ground = np.array([[1 / 8, 0, east + 1.5 * frame / self.fps], [0, 1 / 8, north], [0, 0, 1]])
+        grey = cv2.warpPerspective(waves(), ground_to_picture(*self.poses[frame]) @ tiles_to_ground, SIZE)
         return cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
 
     def write(self, folder, pictures=False, poses=False):
@@ -84,11 +85,15 @@ class SimulatedFlight:
         return "\n".join(lines)
 
     def count(self, sightings):
-        """The objects that were ever detected, those that some close-up shows, and those close-ups."""
+        """Four counts: the objects that were ever detected, those that can each be given a sighting of their
+        own by its first, best or last detection, those that some close-up marks, and such close-ups."""
         owners = {(one["frame"], *one["bbox"][:2]): one["object"] for one in self.records}
-        shown = [owners[one.best.frame, *one.best.box[:2]] for one in sightings]
-        shown = [one for one in shown if one is not None]
-        return np.array([len(set(owners.values()) - {None}), len(set(shown)), len(shown)])
+        objects = sorted(set(owners.values()) - {None})
+        held = [[owners[one.frame, *one.box[:2]] for one in (s.best, s.first, s.last)] for s in sightings]
+        holds = np.array([[one in three for three in held] for one in objects]).reshape(-1, len(held) or 1)
+        marked = [best for best, _, _ in held if best is not None]
+        own = holds[linear_sum_assignment(holds, maximize=True)].sum()
+        return np.array([len(objects), own, len(set(marked)), len(marked)])
 
 
 def fly(route, fps, seconds, generator):

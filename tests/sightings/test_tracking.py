@@ -35,8 +35,8 @@ def counts(folder, fps, seconds, objects, seeds=1, **footage):
     ],
 )
 def test_nearly_every_object_has_about_one_sighting(fps, seconds, objects, footage, tmp_path):
-    objects, shown, sightings = counts(tmp_path, fps, seconds, objects, **footage)
-    assert shown >= 0.99 * objects
+    objects, _, marked, sightings = counts(tmp_path, fps, seconds, objects, **footage)
+    assert marked >= 0.99 * objects
     assert sightings <= 1.3 * objects
 
 
