@@ -1,8 +1,6 @@
 """The `openwater` command."""
 
 import argparse
-import atexit
-import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -94,8 +92,6 @@ def _run(command: str, options: argparse.Namespace) -> None:
     else:
         if COMMANDS[command].runs_a_model:
             openwater.keep_freed_memory()  # the process is ours
-        if command == "predict":  # its files are closed by then, and collecting torch's objects takes long
-            atexit.register(gc.freeze)
         function = openwater.sweep if is_sweep else getattr(openwater, command)
         result = function(*options.overrides, config_dir=options.config_dir)
         if print_result := printing.PRINTERS.get(command):
