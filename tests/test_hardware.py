@@ -68,7 +68,7 @@ def test_the_second_card_of_a_pretend_machine():
 @pytest.mark.parametrize(
     ("capability", "built_for", "remedy"),
     [
-        ((7, 0), CU130, "torch==2.14.1 torchvision --index-url https://download.pytorch.org/whl/cu126"),
+        ((7, 0), CU130, '"torch<=2.16.0" torchvision --index-url https://download.pytorch.org/whl/cu126'),
         ((6, 1), f"{CU130} compute_120", "whl/cu126"),
         ((8, 0), "sm_86 compute_86", "whl/cu126"),
         ((12, 0), CU126, "whl/cu130"),
@@ -84,7 +84,7 @@ def test_the_second_card_of_a_pretend_machine():
     ],
 )
 def test_a_card_without_kernels_is_refused_with_the_build(cards, monkeypatch, capability, built_for, remedy):
-    monkeypatch.setattr(torch, "__version__", "2.14.1")
+    monkeypatch.setattr(torch, "__version__", "2.16.0")
     cards(capability, built_for=built_for)
     if remedy:
         with pytest.raises(OpenwaterError, match=f"no kernels for cuda:0.*{remedy}"):

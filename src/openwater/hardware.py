@@ -71,8 +71,8 @@ def _check_kernels(device: torch.device) -> None:
     version = torch.__version__.partition("+")[0]
     build = next((name for name, (least, most) in BUILDS.items() if least <= capability <= most), None)
     if build and not torch.__version__.endswith(build):
-        remedy = (
-            f"Install a build that has them: pip install --force-reinstall torch=={version} torchvision "
+        remedy = (  # not this very version, since each build ends with some release: cu126 with 2.14
+            f'Install a build that has them: pip install --force-reinstall "torch<={version}" torchvision '
             f"--index-url https://download.pytorch.org/whl/{build}"
         )
     elif capability < BUILDS["cu126"][0]:
