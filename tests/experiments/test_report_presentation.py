@@ -25,7 +25,6 @@ from openwater.experiments.report.latex import to_latex
 from openwater.experiments.report.notation import Notation
 from openwater.experiments.report.published import published_sheet
 from openwater.experiments.report.table_formats import to_csv, to_markdown
-from openwater.experiments.runs.stored import find_runs
 from openwater.experiments.sweeps.tables import Row, Table, load_tables
 
 FEW = ["AP", "AP50", "params"]
@@ -59,6 +58,10 @@ def mean_of_base(runs, *keys):
     for key in keys:
         values = [value[key] for value in values]
     return sum(values) / len(values)
+
+
+def analysed(table, cache):
+    return analyse_runs([run for entry in table.entries for run in entry.runs], cache)
 
 
 def records(sheet):
@@ -156,17 +159,17 @@ def test_latex_that_would_break_its_table_is_refused(tmp_path, latex, message):
         assert load_tables(Configs((tmp_path,)), "mine")[0].rows[0].latex == latex[1:-1]
 
 
-def test_lines_differ_without_colour(runs, table, tmp_path):
+def test_lines_differ_without_colour(table, tmp_path):
     entries = [replace(table.entries[0], row=Row(str(number))) for number in range(10)]
     many = replace(table, entries=entries, baseline=entries[0])
-    charts = Charts(many, analyse_runs(find_runs(runs).runs, tmp_path))
+    charts = Charts(many, analysed(table, tmp_path))
     for drawing in (charts.training(), charts.precision_recall()):
         lines = drawing.figure.axes[0].lines
         assert len({line.get_marker() for line in lines}) == 10
         assert len({str(line._unscaled_dash_pattern) for line in lines}) == 10
 
 
-def test_a_panel_alone_has_its_labels_and_legend_inside_one_column(runs, table, tmp_path, monkeypatch):
+def test_a_panel_alone_has_its_labels_and_legend_inside_one_column(table, tmp_path, monkeypatch):
     panels = []
 
     def measure(figure):
@@ -182,7 +185,7 @@ def test_a_panel_alone_has_its_labels_and_legend_inside_one_column(runs, table, 
 
     monkeypatch.setattr(chart_style, "_to_pdf", measure)
     with chart_style.report_style():
-        rendered = chart_style.render(Charts(table, analyse_runs(find_runs(runs).runs, tmp_path)).per_class())
+        rendered = chart_style.render(Charts(table, analysed(table, tmp_path)).per_class())
     assert [name for name, _ in rendered.panels] == ["P", "R", "AP"]
     assert panels[1:] == [(3.25, 1, table.classes, 2)] * 3
 
