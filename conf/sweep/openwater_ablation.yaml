@@ -1,8 +1,8 @@
 # The ablation behind openwater_n: single changes to YOLO11n on high-resolution crops.
+# Run it with data.holdout=0.25, so that val is kept for the final figures.
 title: "Choosing openwater_n"
 baseline: "AdamW"
-note: >-
-  Each row is one change to the baseline. Run it with data.holdout=0.25, so that val is kept for the final figures.
+note: Each row is one change to the baseline.
 rows:
   - {label: "AdamW", overrides: [recipe=highres_adamw]}
   - {label: "SGD", overrides: [recipe=highres, recipe.images_per_update=8]}

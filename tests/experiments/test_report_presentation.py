@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 from experiments.test_report_tables import BASE, OTHER, comparisons, paper_table
@@ -19,12 +20,14 @@ from openwater.config.composing import Configs
 from openwater.errors import OpenwaterError
 from openwater.experiments.report import chart_style
 from openwater.experiments.report.analyses import analyse_runs
+from openwater.experiments.report.breakdowns import Band, Breakdown
 from openwater.experiments.report.charts import Charts
 from openwater.experiments.report.comparison_tables import classes_sheet, differences_sheet, results_sheet
 from openwater.experiments.report.latex import to_latex
+from openwater.experiments.report.measures import ACCURACY
 from openwater.experiments.report.notation import Notation
 from openwater.experiments.report.published import published_sheet
-from openwater.experiments.report.table_formats import to_csv, to_markdown
+from openwater.experiments.report.table_formats import Cell, Column, Sheet, to_csv, to_markdown
 from openwater.experiments.sweeps.tables import Row, Table, load_tables
 
 FEW = ["AP", "AP50", "params"]
@@ -122,6 +125,61 @@ def test_latex_has_a_label_and_takes_one_column_when_it_fits(table):
     assert r"\begin{table*}" in wide
     assert r"\label{tab:t-results}" in narrow
     assert not re.search("Row|Papers", wide)
+
+
+def test_decimal_points_line_up_beside_spreads_of_other_lengths():
+    cells = [Cell("77.5", detail="± 31.8"), Cell("8.0", detail="± 0.5"), Cell("150")]
+    text = to_latex(Sheet("t", "T", [Column("AP")], [[cell] for cell in cells]), "T")
+    assert text.count(r"\phantom{\scriptsize $\pm$31.8}") == 2
+
+
+@pytest.mark.parametrize(
+    ("columns", "explained"), [(["AP"], []), (["mAP50"], ["YOLO"]), (["R_FA1"], ["false alarms"])]
+)
+def test_a_table_explains_its_own_headings(table, columns, explained):
+    for sheet in (results_sheet(table, columns), differences_sheet(table, columns)):
+        notes = " ".join(sheet.footnotes)
+        assert [words for words in ("YOLO", "false alarms") if words in notes] == explained
+
+
+@pytest.mark.parametrize(
+    ("precisions", "expected"),
+    [
+        (["fp32"] * 2, []),
+        (["bf16"] * 2, ["Trained in bf16 mixed precision, not in fp32."]),
+        (["fp32", "fp16"], ["Not trained in the same precision: fp32 for base_1 & co; fp16 for ours."]),
+    ],
+)
+def test_results_say_which_rows_trained_in_mixed_precision(runs, precisions, expected):
+    (table,) = comparisons(runs)
+    for entry, precision in zip(table.entries, precisions, strict=True):
+        for run in entry.runs:
+            run.result["training"]["precision"] = precision
+    assert [note for note in results_sheet(table).notes if "precision" in note] == expected
+
+
+def test_the_chart_of_differences_has_the_chosen_scores(table, tmp_path):
+    charts = Charts(table, analysed(table, tmp_path))
+    figure = charts.differences(["AP75", "params", "AP50_8-16"]).figure
+    assert [axes.get_xlabel() for axes in figure.axes] == ["Δ AP75 (%)", "Δ AP50 8–16 px (%)"]
+    assert charts.differences(["params"]) is None
+
+
+@pytest.mark.parametrize("bins", [4, 5, 8])
+def test_the_names_of_bins_do_not_collide_in_one_column(table, tmp_path, monkeypatch, bins):
+    def measure(figure):
+        figure.draw_without_rendering()
+        labels = figure.axes[0].get_xticklabels()
+        boxes = [label.get_window_extent() for label in labels]
+        assert labels[0].get_rotation() or not any(left.overlaps(right) for left, right in pairwise(boxes))
+        assert figure.get_tightbbox().x0 > -0.01
+        return b""
+
+    monkeypatch.setattr(chart_style, "_to_pdf", measure)
+    figures = {entry: entry.spread(ACCURACY["AP"]) for entry in table.entries}
+    part = Breakdown("Size (px)", "AP", [Band("16–32", 8888, figures)] * bins)
+    with chart_style.report_style():
+        assert chart_style.render(Charts(table, analysed(table, tmp_path)).breakdown([part])).panels
 
 
 def test_only_a_rows_own_latex_is_left_unescaped(table):

@@ -109,7 +109,7 @@ def _add_section(
     charts, parts = Charts(comparison, analyses), compute_breakdowns(comparison, analyses)
     if not comparison.search:  # against the best of many, every difference would be biased
         section.finding = _finding(comparison, bootstrap, metric)
-        section.items += page.add(section, charts.differences(), published_sheet(comparison, columns))
+        section.items += page.add(section, charts.differences(columns), published_sheet(comparison, columns))
     robustness = Robustness(comparison)
     topics = {
         "Cost": page.add(section, charts.trade_offs(metric)),

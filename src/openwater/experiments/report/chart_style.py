@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -99,6 +100,14 @@ def short_names(names: Sequence[str], length: int = 34) -> list[str]:
     return [shorten(name, length) for name in names]
 
 
+def wrap(name: str, width: int) -> str:
+    """A long name in two lines, broken between its words."""
+    lines = textwrap.wrap(name.replace("_", " "), width, break_long_words=False)
+    if len(name) <= width or len(lines) < 2:
+        return shorten(name, width + 2)
+    return "\n".join(short_names([lines[0], " ".join(lines[1:])], width + 2))
+
+
 def render(drawing: Drawing) -> Rendered:
     """This uses the figure up."""
     figure, picture = drawing.figure, io.BytesIO()
@@ -134,7 +143,7 @@ def _panel_pdfs(figure: Figure) -> Iterator[tuple[str, bytes]]:
 
 
 def _narrow_legend(figure: Figure) -> float:
-    """Sets it in as many columns as fit, and returns its height in inches."""
+    """Sets it in as many columns as fit, and returns the inches that it needs under the plot."""
     if not figure.legends:
         return 0
     wide = figure.legends.pop()
@@ -148,7 +157,7 @@ def _narrow_legend(figure: Figure) -> float:
         width, height = legend.get_window_extent().size / figure.dpi
         if width <= COLUMN:
             break
-    return float(height)
+    return float(height) + 2 * MARGIN
 
 
 def _fill_column(figure: Figure, axes: Axes, height: float, below: float) -> None:

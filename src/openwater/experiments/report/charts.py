@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from openwater.evaluation.breakdowns import RECALLS
 from openwater.experiments.report.analyses import Analyses
-from openwater.experiments.report.breakdowns import Breakdown
+from openwater.experiments.report.breakdowns import Band, Breakdown
 from openwater.experiments.report.chart_style import (
     INK,
     MUTED,
@@ -22,9 +22,10 @@ from openwater.experiments.report.chart_style import (
     score_axis,
     short_names,
     shorten,
+    wrap,
 )
 from openwater.experiments.report.comparisons import Comparison, Entry
-from openwater.experiments.report.measures import ACCURACY, COST, Measure, of_class
+from openwater.experiments.report.measures import COST, Measure, chosen_measures, of_class
 from openwater.experiments.report.significance import CONFIDENCE, Spread
 
 # After Okabe and Ito's, which colour-blind readers can tell apart. The baseline is black.
@@ -54,6 +55,7 @@ DASHES = (  # on and off, in line widths. The baseline is solid.
     (4, 4),
 )
 MOST_CLASSES = 12  # the table has them all
+USUAL_DIFFERENCES = ("mAP50", "mAP50_95", "AP", "APs")
 HISTORY_TITLES = {"AP": "COCO AP", "APs": "COCO APs", "paper_mAP50": "YOLO-style mAP50"}
 
 
@@ -84,14 +86,15 @@ class Charts:
             self.classes = sorted(self.classes, key=lambda name: -counts.get(name, 0))[:MOST_CLASSES]
             self.class_note = f" Only {MOST_CLASSES} classes are drawn."
 
-    def differences(self) -> Drawing | None:
+    def differences(self, chosen: Sequence[str] | None = None) -> Drawing | None:
+        """`chosen` is the report's `columns`."""
         baseline = self.comparison.baseline
         others = [entry for entry in self.entries if entry is not baseline]
-        if not baseline.runs or not others:
+        measures = [measure for measure in chosen_measures(chosen or USUAL_DIFFERENCES) if measure.is_score]
+        if not baseline.runs or not others or not measures:
             return None
-        measures = [ACCURACY[key] for key in ("mAP50", "mAP50_95", "AP", "APs")]
-        figure, grid = make_panels(len(measures), len(measures), 0.3 * len(others) + 0.8, extra=0)
-        for axes, measure in zip(grid, measures, strict=True):
+        figure, grid = make_panels(len(measures), 4, 0.3 * len(others) + 0.8, extra=0)
+        for number, (axes, measure) in enumerate(zip(grid, measures, strict=True)):
             axes.axvline(0, color=INK, linewidth=0.9)
             for position, entry in enumerate(others):
                 if difference := self.comparison.difference(entry, measure):
@@ -102,9 +105,9 @@ class Charts:
                         difference.value, position, xerr=difference.margin, **self.looks[entry], **hollow
                     )
             axes.set_yticks(range(len(others)), short_names([entry.label for entry in others], 24), color=INK)
-            axes.tick_params(labelleft=axes is grid[0])
-            score_axis(axes.xaxis, self.notation, f"Δ {measure.heading}")
-            axes.set(label=measure.heading, ylim=(len(others) - 0.4, -0.6))
+            axes.tick_params(labelleft=number % 4 == 0)
+            score_axis(axes.xaxis, self.notation, f"Δ {measure.name}")
+            axes.set(label=measure.name, ylim=(len(others) - 0.4, -0.6))
             axes.xaxis.set_major_locator(MaxNLocator(4))
         caption = (
             f"Bars are {CONFIDENCE:.0%} confidence intervals over {self.comparison.repeats}. "
@@ -183,7 +186,7 @@ class Charts:
                 )
                 places = np.arange(len(self.classes)) + offset
                 axes.errorbar(means, places, xerr=deviations, ls="", markersize=4.5, **self.looks[entry])
-            axes.set_yticks(range(len(self.classes)), short_names(self.classes, 24), color=INK)
+            axes.set_yticks(range(len(self.classes)), [wrap(name, 16) for name in self.classes], color=INK)
             axes.tick_params(labelleft=axes is grid[0])
             score_axis(axes.xaxis, self.notation, key)
             axes.set(label=key, xlim=(-0.03, 1.03), ylim=(len(self.classes) - 0.5, -0.5))
@@ -215,13 +218,14 @@ class Charts:
     def confusion(self) -> Drawing | None:
         if not (self.split and self.analysed):
             return None
-        names = short_names([*self.split.classes, "background"], 14)
+        names = [*self.split.classes, "background"]
         per_line = _matrices_per_line(len(names))
+        names = [wrap(name, 12) for name in names] if per_line == 3 else short_names(names, 14)
         figure, grid = make_panels(len(self.analysed), per_line, 6.6 / per_line + 1, extra=0)
         for number, (axes, entry) in enumerate(zip(grid, self.analysed, strict=True)):
             _draw_counts(axes, np.mean([seed.confusion for seed in self.analyses.of(entry)], 0))
             axes.set_title(shorten(entry.label))
-            axes.set_xticks(range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor")
+            axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
             axes.set_yticks(range(len(names)), names)
             axes.set(xlabel="Predicted", ylabel="True")
             axes.tick_params(labelleft=number % per_line == 0)
@@ -240,15 +244,14 @@ class Charts:
             for entry, offset in zip(self.entries, self.offsets(), strict=True):
                 means, deviations = _means_and_deviations([band.figures[entry] for band in part.bands])
                 axes.errorbar(np.arange(len(means)) + offset, means, deviations, ls="", **self.looks[entry])
-            names = [band.name + (f"\nn = {band.objects:,}" if band.objects else "") for band in part.bands]
-            axes.set_xticks(range(len(names)), names)
-            axes.set(title=part.title, xlim=(-0.5, len(names) - 0.5))
+            _name_bands(axes, part.bands)
+            axes.set(label=part.title, xlabel=part.title, xlim=(-0.5, len(part.bands) - 0.5))
             score_axis(axes.yaxis, self.notation, part.measure)
             axes.set_ylim(np.clip(axes.get_ylim(), -0.02, 1.02).tolist())
             axes.grid(False, axis="x")
         self.legend(figure, self.entries)
         title = "Accuracy by " + ", ".join(part.title.lower() for part in breakdowns)
-        return Drawing("breakdown", title, "n counts objects." + self.bars_note, figure)
+        return Drawing("breakdown", title, "The number of objects is in brackets." + self.bars_note, figure)
 
     def offsets(self) -> np.ndarray:
         """That set the rows side by side around one tick."""
@@ -272,6 +275,16 @@ def _along_a_line(dashes: Any, phase: float) -> dict[str, Any]:
 def _means_and_deviations(figures: Sequence[Spread | None]) -> tuple[list[float], list[float]]:
     means = [figure.mean if figure else math.nan for figure in figures]
     return means, [(figure and figure.deviation) or 0.0 for figure in figures]
+
+
+def _name_bands(axes: Axes, bands: Sequence[Band]) -> None:
+    """Slanted, if they would collide in one column."""
+    counts = [f"({band.objects:,})" if band.objects else "" for band in bands]
+    names = [band.name for band in bands]
+    is_crowded = len(bands) * max(map(len, names + counts)) > 38
+    labels = [(" " if is_crowded else "\n").join(pair).strip() for pair in zip(names, counts, strict=True)]
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    axes.set_xticks(range(len(bands)), labels, size=8, **slant)
 
 
 def _matrices_per_line(classes: int) -> int:

@@ -17,13 +17,13 @@ from openwater.experiments.report.cells import (
     label_cell,
     switch_cell,
 )
+from openwater.experiments.report.comparability import PRECISION
 from openwater.experiments.report.comparisons import Comparison
 from openwater.experiments.report.folds import fold_of
 from openwater.experiments.report.measures import (
     ACCURACY,
     CLASS_KEYS,
     COST,
-    SEARCH,
     SEEDS,
     TRAINING,
     Measure,
@@ -122,8 +122,11 @@ def _run_notes(comparison: Comparison, shown: Sequence[Measure]) -> list[str]:
         return "; ".join(f"{value} for {', '.join(labels)}" for value, labels in found.items())
 
     notes, shows_speed = [], COST["fps"] in shown or COST["ms"] in shown
-    if any(measure.group == SEARCH for measure in shown):
-        notes.append("R@n is the share of all objects found at IoU 0.5 with n false alarms (FA) per frame.")
+    precisions = labels_by("training", "precision")
+    if len(precisions) > 1:
+        notes.append(f"Not trained in the same precision: {listed(precisions)}.")
+    elif reduced := precisions.keys() - {PRECISION}:
+        notes.append(f"Trained in {reduced.pop()} mixed precision, not in {PRECISION}.")
     if shows_speed and (timed := labels_by("profile", "timed_on")):
         how = f"Timed on {next(iter(timed))}" if len(timed) == 1 else f"Not timed alike: {listed(timed)}"
         notes.append(f"FPS is at batch 1 and ms/image in batches of up to 16, or 4 on a CPU. {how}.")

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import NamedTuple
 
 from openwater.experiments.report.table_formats import TICK, Cell, Column, Sheet, one_line
 
-# In points: a column and a page of the narrowest common templates, the type, and the gap between two cells.
-COLUMN_WIDTH, PAGE_WIDTH, TYPE_SIZE, GAP = 232, 490, 8, 6
-MOST_LINES = 52  # of one float, which cannot break across pages
+# In points: a column and a page of the narrowest common templates, and the type.
+COLUMN_WIDTH, PAGE_WIDTH, TYPE_SIZE = 232, 490, 8
+GAPS = (12, 10, 8, 6)  # between two cells: the widest that fits
+MOST_LINES = 50  # of one float, which cannot break across pages
 CHARACTERS = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     # At the start of a row, these would be read as part of the \\ before them.
@@ -28,6 +29,7 @@ LETTER_WIDTHS = dict.fromkeys(" .,:;()[]'fijlrtI-", 0.33) | dict.fromkeys("mwMW+
 class Layout(NamedTuple):
     environment: str
     is_stacked: bool  # spreads and intervals go under their figures
+    gap: int
 
 
 def to_latex(sheet: Sheet, title: str, label: str = "") -> str:
@@ -48,23 +50,30 @@ def escape(text: str) -> str:
 def _choose_layout(sheet: Sheet) -> Layout:
     """The narrower float first, and within it a line for each row."""
     for environment, room in (("table", COLUMN_WIDTH), ("table*", PAGE_WIDTH)):
-        for is_stacked in (False, True):
-            if _estimate_width(sheet, is_stacked) <= room:
-                return Layout(environment, is_stacked)
-    return Layout("table*", True)
+        for is_stacked, gap in product((False, True), GAPS):
+            layout = Layout(environment, is_stacked, gap)
+            if _estimate_width(sheet, layout) <= room:
+                return layout
+    return layout
 
 
-def _estimate_width(sheet: Sheet, is_stacked: bool) -> float:
-    def cell_width(cell: Cell) -> float:
-        figure, detail = _text_width(cell.text), 0.85 * _text_width(cell.detail)
-        return max(figure, detail) if is_stacked else figure + detail
-
-    widths = [
-        GAP + max([_heading_width(column), *(cell_width(row[number]) for row in sheet.rows)])
-        for number, column in enumerate(sheet.columns)
-    ]
+def _estimate_width(sheet: Sheet, layout: Layout) -> float:
+    gap, widths = layout.gap, []
+    for number, (column, widest) in enumerate(zip(sheet.columns, _widest_details(sheet), strict=True)):
+        figure = max((_text_width(row[number].text) for row in sheet.rows), default=0)
+        detail = 0.9 * _text_width(widest)
+        body = max(figure, detail) if layout.is_stacked else figure + detail
+        widths.append(gap + max(_heading_width(column), body))
     spans = _spans(sheet)
-    return sum(max(sum(widths[start:end]), GAP + _text_width(name)) for name, start, end in spans) - GAP
+    return sum(max(sum(widths[start:end]), gap + _text_width(name)) for name, start, end in spans) - gap
+
+
+def _widest_details(sheet: Sheet) -> list[str]:
+    """Of each column."""
+    return [
+        max((_detail(row[number]) for row in sheet.rows), key=_text_width, default="")
+        for number in range(len(sheet.columns))
+    ]
 
 
 def _heading_width(column: Column) -> float:
@@ -94,15 +103,16 @@ def _parts(sheet: Sheet, layout: Layout) -> list[range]:
 def _float(sheet: Sheet, layout: Layout, rows: range, caption: str) -> Iterator[str]:
     yield rf"\begin{{{layout.environment}}}[tp]"
     yield rf"{caption}\smallskip"
-    yield rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP // 2}pt}}"
+    yield rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{layout.gap // 2}pt}}"
     yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
     yield rf"\begin{{tabular}}{{@{{}}{''.join(ALIGNMENTS[column.kind] for column in sheet.columns)}@{{}}}}"
     yield r"\toprule"
     yield from _headings(sheet)
+    widest = _widest_details(sheet)
     for number in rows:
         if number == rows.start or number in sheet.rules:
             yield r"\midrule"
-        yield from _row(sheet.rows[number], layout)
+        yield from _row(sheet.rows[number], layout, widest)
     yield r"\bottomrule"
     yield r"\end{tabular}}"
     if rows.stop == len(sheet.rows) and sheet.footnotes:
@@ -125,19 +135,37 @@ def _headings(sheet: Sheet) -> Iterator[str]:
     )
 
 
-def _row(cells: Sequence[Cell], layout: Layout) -> Iterator[str]:
-    figures = [_figure(cell) for cell in cells]
-    details = [rf"{{\scriptsize {escape(cell.detail)}}}" if cell.detail else "" for cell in cells]
-    if layout.is_stacked and any(details):
-        yield _line(figures) + "[-2pt]"
-        yield _line(details)
+def _row(cells: Sequence[Cell], layout: Layout, widest_details: Sequence[str]) -> Iterator[str]:
+    if not layout.is_stacked:
+        yield _line([_inline(cell, widest) for cell, widest in zip(cells, widest_details, strict=True)])
+    elif any(cell.detail for cell in cells):
+        yield _line([_figure(cell) for cell in cells]) + "[-2pt]"
+        yield _line([_small(_detail(cell)) for cell in cells]) + "[1.5pt]"
     else:
-        yield _line([r"\,".join(filter(None, pair)) for pair in zip(figures, details, strict=True)])
+        yield _line([_figure(cell) for cell in cells])
+
+
+def _inline(cell: Cell, widest_detail: str) -> str:
+    """A shorter detail takes the room of its column's widest, so that the decimal points line up."""
+    if not widest_detail:
+        return _figure(cell)
+    detail, room = _small(_detail(cell)), _small(widest_detail)
+    if len(_detail(cell)) < len(widest_detail):
+        detail = rf"\rlap{{{detail}}}\phantom{room}"
+    return rf"{_figure(cell)}\,{detail}"
+
+
+def _small(text: str) -> str:
+    return rf"{{\scriptsize {escape(text)}}}" if text else ""
 
 
 def _figure(cell: Cell) -> str:
     text = f"{{{cell.latex}}}" if cell.latex else escape(cell.text)  # the braces keep its commands to itself
     return rf"\textbf{{{text}}}" if cell.is_bold else text
+
+
+def _detail(cell: Cell) -> str:
+    return cell.detail.replace("± ", "±")  # or it would stand as near the next figure as its own
 
 
 def _line(cells: Sequence[str]) -> str:

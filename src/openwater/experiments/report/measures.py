@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from openwater.errors import OpenwaterError, suggest
-from openwater.experiments.report.table_formats import YOLO_STYLE
+from openwater.experiments.report.table_formats import SEARCH, YOLO_STYLE
 from openwater.experiments.runs.stored import Run
 
-COCO, SEARCH = "COCO", "FA per frame"
+COCO = "COCO"
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,11 @@ class Measure:
     keys: tuple[str, ...]
     decimals: int | None = None  # None for a score, which the report's notation writes
     unit: float = 1
+
+    @property
+    def name(self) -> str:
+        """For where no group stands above it."""
+        return f"{self.keys[-1]} {self.heading} px" if "by_size" in self.keys else self.heading
 
     @property
     def is_score(self) -> bool:

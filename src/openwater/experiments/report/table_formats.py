@@ -9,7 +9,12 @@ from itertools import groupby, zip_longest
 from openwater.files import spreadsheet_value
 
 TICK, NOTHING = "✓", "–"
-METHOD, YOLO_STYLE = "Method", "YOLO-style"
+METHOD, YOLO_STYLE, SEARCH = "Method", "YOLO-style", "FA per frame"
+# A table leaves the page that explains it, so these go wherever their columns do.
+GROUP_NOTES = {
+    YOLO_STYLE: "YOLO-style metrics follow the evaluation in papers on YOLO, which differs from COCO's.",
+    SEARCH: "R@n is the share of all objects found at IoU 0.5 with n false alarms (FA) per frame.",
+}
 CSV_NAMES = {METHOD: "Row", YOLO_STYLE: "Papers' metrics"}  # scripts look columns up by these
 # An underscore inside a word is no emphasis, and class names are full of them.
 MARKDOWN_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
@@ -59,9 +64,10 @@ class Sheet:
 
     @property
     def footnotes(self) -> list[str]:
-        """The notes, after the unit."""
+        """The unit, what its headings mean, and its notes."""
         is_percent = any(cell.is_percent for row in self.rows for cell in row)
-        return ["Scores are in percent.", *self.notes] if is_percent else self.notes
+        unit, groups = ["Scores are in percent."] if is_percent else [], dict(self.groups)
+        return [*unit, *(note for group, note in GROUP_NOTES.items() if group in groups), *self.notes]
 
     @property
     def groups(self) -> list[tuple[str, int]]:
