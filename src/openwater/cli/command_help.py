@@ -19,11 +19,12 @@ Train a model, or a sweep of them. Finished runs are skipped and interrupted one
   openwater train data=demo recipe=demo
   openwater train experiment=mfef_full -m neck=imffnet,csfcn,slimneck
   openwater train -m sweep=mfef_table3 seed=0,1,2 dry_run=true
+  openwater train -m neck=pan,imffnet data.folds=5 data.fold=0,1,2,3,4
   openwater train weights=runs/RUN recipe=finetune data.root=PATH
 
 Main keys: experiment, sweep, model, backbone, pooling, neck, head, augmentation, recipe, data,
 data.root, data.limit, epochs, batch_size, image_size, seed, logger, callbacks, jobs, output, trainer.*,
-corruptions
+size_bins, corruptions
 """,
         runs_a_model=True,
     ),
@@ -40,7 +41,7 @@ Score weights, an exported model or another tool's predictions. An unlabelled sp
   openwater evaluate weights=yolo11n.pt data.root=PATH 'classes={person:swimmer}'
 
 Main keys: weights or predictions, data.root, data.classes, classes, split, name, recall, store,
-corruptions, nms_iou, image_size, trust, output
+size_bins, corruptions, nms_iou, image_size, trust, output
 """,
         runs_a_model=True,
     ),
@@ -66,7 +67,7 @@ Turn runs into one HTML page, with each table as Markdown, CSV and LaTeX and eac
 
   openwater report runs=runs
   openwater report runs=runs/RUN output=paper/results
-  openwater report runs=runs metric=mAP50 examples=8
+  openwater report runs=runs metric=mAP50 size_bins=tinyperson examples=8
   openwater report runs=runs 'columns=[AP,AP50,params]' percent=false decimals=2
 
 `runs` is one run's folder, or any folder above runs and results of `openwater evaluate`.
