@@ -80,6 +80,19 @@ def test_two_people_who_are_detected_in_turns_stay_two(tmp_path):
     assert [one.frames for one in found] == [30, 30]
 
 
+@pytest.mark.parametrize("fps", [2, 30])
+def test_two_people_who_change_places_unseen_each_keep_a_close_up(fps, tmp_path):
+    before, after = range(2 * fps), range(5 * fps, 7 * fps)
+    people = still(400, before) | still(440, after), still(440, before) | still(400, after)
+    flight = staged(
+        fps, ("buoy", 0.5, still(100, range(7 * fps))), *(("swimmer", 0.5, one) for one in people)
+    )
+    for record in flight.records:  # the second is always the clearer
+        record["score"] += 0.3 * (record["object"] == 2)
+    objects, _, marked, _ = flight.count(group(flight, tmp_path))
+    assert marked == objects == 3
+
+
 def test_who_leaves_the_picture_is_not_who_enters_it(tmp_path):
     leaving, entering = ({start + n: 20 + 150 * n for n in range(7)} for start in (0, 7))
     found = group(staged(2, ("swimmer", 0.9, leaving), ("swimmer", 0.6, entering)), tmp_path)

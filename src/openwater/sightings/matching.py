@@ -74,6 +74,21 @@ class Matcher:
                 best = max(best, grown, key=lambda matches: matches.gain)
         return best
 
+    def without_doubt(self, matches: Matches) -> Matches:
+        """Drops each match after a long gap that has a rival within reach.
+
+        Two people who return together are easily exchanged, and both close-ups could then show one of them.
+        """
+        if not (is_late := np.isin(matches.tracks, self.awaited)).any():
+            return matches
+        is_near = np.linalg.norm(self.offsets, axis=2) <= self.reaches[:, None]
+        is_near &= np.isfinite(self.priors)
+        is_near[:, matches.detections[~is_late]] = False
+        has_rival = is_near[matches.tracks].sum(1) > 1
+        has_rival |= is_near[self.awaited][:, matches.detections].sum(0) > 1
+        is_sure = ~(is_late & has_rival)
+        return Matches(matches.tracks[is_sure], matches.detections[is_sure], matches.gain)
+
     def correction(self, tracks: np.ndarray, detections: np.ndarray) -> Correction:
         """Bayesian least squares."""
         weights = self.variances[tracks] ** -0.5

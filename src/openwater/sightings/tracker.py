@@ -69,6 +69,7 @@ class Tracker:
         is_new = np.ones(len(found), bool)
         if len(self.state):
             guess, matcher, matches = self._match(found, elapsed, motion)
+            matches = matcher.without_doubt(matches)
             self._correct(guess, matcher, matches, found, elapsed)
             found[matches.detections, NUMBER] = self.state[matches.tracks, NUMBER]
             is_new[matches.detections] = False

@@ -221,8 +221,8 @@ def _are_serial_dates(file: Path, times: list[float]) -> bool:
         return False
     if all(time == round(time, SERIAL_DECIMALS - 1) for time in distinct):
         raise OpenwaterError(
-            f"{file}: {distinct[0]} looks like a spreadsheet's date that has lost its seconds. Give its column "
-            "the format yyyy-mm-dd hh:mm:ss.000, and save it again."
+            f"{file}: {distinct[0]} looks like a spreadsheet's date that has lost its seconds. Give its "
+            "column the format yyyy-mm-dd hh:mm:ss.000, and save it again."
         )
     return True
 
