@@ -15,6 +15,7 @@ PLAIN = ("cuda_graph=false", "compile=false", "batches_at_once=1")
 GRAPH_ALONE = ("cuda_graph=true", "compile=false", "batches_at_once=1")
 GPU_VARIANTS = [(), PLAIN, GRAPH_ALONE, ("compile=true",)]
 MEMORY_CAP_GB = 12
+FULL_RUN = 200 * 8930  # images of a run on SeaDronesSee, which decide how long its trial may take
 
 
 class Timing(NamedTuple):
@@ -24,8 +25,12 @@ class Timing(NamedTuple):
     remarks: str
 
 
+def _epoch_images(bench: Bench) -> int:
+    return bench.count(64, 2048, multiple_of=8)
+
+
 def _timed(bench: Bench, side: Side, epochs: int, **arguments: Any) -> Timing:
-    images = bench.count(64, 2048, multiple_of=8)
+    images = _epoch_images(bench)
     data, start = bench.data_set(images), time.time()
     answer = side("train", data=data, epochs=epochs, **bench.hardware, **arguments)
     marks = answer["epoch_starts"]
@@ -36,7 +41,8 @@ def _timed(bench: Bench, side: Side, epochs: int, **arguments: Any) -> Timing:
 @cache
 def _ours(bench: Bench, experiment: str, *variant: str) -> Timing:
     overrides = [f"experiment={experiment}", *variant, *bench.overrides]
-    return _timed(bench, bench.ours, bench.repeats + 2, overrides=overrides)
+    planned = FULL_RUN // _epoch_images(bench) if bench.is_on_gpu else 200
+    return _timed(bench, bench.ours, bench.repeats + 2, overrides=overrides, planned_epochs=planned)
 
 
 def _remarks(answer: dict[str, Any]) -> str:
