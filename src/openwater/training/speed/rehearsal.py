@@ -152,9 +152,10 @@ def _take_update(step: WindowStep, batches: list[Batch]) -> Results:
     for name, parameter in model.named_parameters():
         if parameter.grad is not None:
             results[GRADIENT + name] = parameter.grad
-    results = {name: value.detach().to("cpu", torch.float32, copy=True) for name, value in results.items()}
+    # In one download, since each would wait for its turn on a GPU that other jobs share.
+    values = torch.cat([value.detach().float().flatten() for value in results.values()]).cpu()
     gradients.flat.zero_()
-    return {name: value.flatten() for name, value in results.items()}
+    return dict(zip(results, values.split([value.numel() for value in results.values()]), strict=True))
 
 
 @torch.no_grad()
