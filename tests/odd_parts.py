@@ -51,6 +51,13 @@ class ClassCounter(Block):
         return x * (0.5 if next(self.steps) > 10_000 else 1.0)
 
 
+class SlowCycle(Block):
+    gains = itertools.cycle([1.0] * 10_000 + [0.5])
+
+    def forward(self, x):
+        return x * next(self.gains)
+
+
 class OwnGenerator(Block):
     def __init__(self, channels):
         super().__init__(channels)

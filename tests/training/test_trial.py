@@ -39,6 +39,7 @@ def test_an_honest_model_passes(tmp_path, model):
         ("LateCounter", "calls changes in Python"),
         ("GlobalCounter", "CALLS changes in Python"),
         ("ClassCounter", "steps changes in Python"),
+        ("SlowCycle", "gains changes in Python"),
         ("OwnGenerator", "random changes in Python"),
         ("RareDraw", "random changes in Python"),
         ("ReboundAverage", "level changes in Python"),

@@ -9,6 +9,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from io import IOBase
 from types import FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
@@ -51,12 +52,18 @@ def _walk(name: str, value: Any, seen: set[int], is_on_cpu: bool) -> Iterator[tu
     elif id(value) not in seen:
         seen.add(id(value))
         if isinstance(value, np.ndarray | np.generic) or not (members := _members(value)):
-            with suppress(Exception):  # random generators and iterators pickle their state; locks do not
-                yield name, pickle.dumps(value)
+            yield name, _inner_state(value)
             return
         for key, member in members.items():
             is_torchs_own = key in ("_modules", "_buffers", "_parameters")
             yield from _walk(name if is_torchs_own else f"{name}.{key}", member, seen, is_on_cpu)
+
+
+def _inner_state(value: Any) -> object:
+    """Random generators pickle theirs. Those of `itertools` hide it, so they are taken to have moved on."""
+    with suppress(Exception):
+        return pickle.dumps(value)
+    return object() if isinstance(value, Iterator) and not isinstance(value, IOBase) else None
 
 
 def _members(value: Any) -> dict[Any, Any]:
