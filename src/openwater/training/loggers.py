@@ -47,9 +47,13 @@ def build_loggers(config: dict[str, Any], folder: Path) -> dict[str, Logger]:
     loggers = {}
     for name, one in config.items():
         kind, defaults = locate(one["_target_"]), {}
-        if "save_dir" in signature(kind).parameters:
+        parameters = signature(kind).parameters
+        if "save_dir" in parameters:
             defaults["save_dir"] = str(folder)
-        if isinstance(kind, type) and issubclass(kind, CSVLogger | TensorBoardLogger):
+        takes_version = any(
+            arg.name == "version" or arg.kind is arg.VAR_KEYWORD for arg in parameters.values()
+        )
+        if takes_version and isinstance(kind, type) and issubclass(kind, CSVLogger | TensorBoardLogger):
             defaults["version"] = folder.name if one.get("save_dir") else ""
         loggers[name] = build(one, **{key: value for key, value in defaults.items() if one.get(key) is None})
     return loggers
