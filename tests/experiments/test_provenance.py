@@ -7,6 +7,7 @@ import shlex
 import lightning
 import pytest
 import torch
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from support import TINY, result
 
 import openwater
@@ -74,6 +75,13 @@ def test_secrets_are_left_out_of_the_command(override):
 def test_ordinary_settings_are_kept():
     overrides = ["views.first_pass=0.1", "data.root='/keys/a b'", "hydra.launcher.partition=gpu", "~head.x"]
     assert shlex.split(describe_command(["train", "-m"], overrides, []))[3:] == overrides
+
+
+@pytest.mark.parametrize("value", ["/data/sea-1", "../runs", "runs", "null", "True", "12", "1e3", "a,b", "é"])
+def test_quotes_are_dropped_only_where_hydra_needs_none(value):
+    _, _, stored = shlex.split(describe_command(["train"], [f"output='{value}'"], []))
+    assert OverridesParser.create().parse_override(stored).value() == value
+    assert ("'" not in stored) == ("/" in value or value == "runs")
 
 
 def test_a_run_resumed_elsewhere_keeps_where_it_began(tmp_path):

@@ -16,6 +16,10 @@ _SECRET_NAME = re.compile(
 )
 # Environment variables and shell lines hold secrets under any name.
 _FREE_FORM = re.compile(r"\b(env_set|setup|teardown|srun_args|additional_parameters)\b")
+# Hydra reads such a value alike without its quotes, which a shell would need quoted in turn.
+_IDLE_QUOTES = re.compile(
+    r"'(?!(?:null|true|false|inf|nan)')((?:[a-z]|\.*/)[\w./-]*)'", re.ASCII | re.IGNORECASE
+)
 
 
 def describe_command(words: Sequence[str], overrides: Sequence[str], config_dirs: Sequence[Path]) -> str:
@@ -43,4 +47,6 @@ def _redact_override(override: str) -> str:
     is_free_form = key.lstrip("+~").startswith("hydra") and _FREE_FORM.search(override)
     if value and (is_named_secret or is_free_form):
         return f"{key}={HIDDEN}"
+    if plain := _IDLE_QUOTES.fullmatch(value):
+        return f"{key}={plain[1]}"
     return without_passwords(without_credentials(override))
