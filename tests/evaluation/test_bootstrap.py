@@ -100,7 +100,7 @@ def difference_in_ap50(labelled, detections, resampling):
         resampled.append(bootstrap._average_precision(resampling, frames, outcomes[:, 0], objects))
         values.append(coco.metrics()["AP50"])
     change = resampled[1] - resampled[0]
-    return difference_over_resamples(values[1] - values[0], change, resampling.effective_units)
+    return difference_over_resamples(values[1] - values[0], change, resampling.effective_units("AP50"))
 
 
 @pytest.mark.parametrize("trials", [100, pytest.param(1000, marks=pytest.mark.slow)])
@@ -134,8 +134,9 @@ def test_equally_good_detectors_seldom_differ_on_the_official_clips(official_val
         resampled = resample_metrics(val, resampling, coco, match_split(val, found, 300), 0.5)
         detectors.append((coco.metrics(), resampled))
     for name in ("AP", "AP50", "APs"):
+        units = resampling.effective_units(name)
         differences = [
-            difference_over_resamples(a[name] - b[name], of_a[name] - of_b[name], resampling.effective_units)
+            difference_over_resamples(a[name] - b[name], of_a[name] - of_b[name], units)
             for (a, of_a), (b, of_b) in combinations(detectors, 2)
         ]
         coverage = np.mean([one.verdict == "within noise" for one in differences])
@@ -144,7 +145,14 @@ def test_equally_good_detectors_seldom_differ_on_the_official_clips(official_val
 
 
 def test_one_image_gives_no_interval():
-    assert (
-        difference_over_resamples(0.1, np.full(400, 0.1), Resampling.of(scenes([None])).effective_units)
-        is None
-    )
+    units = Resampling.of(scenes([None])).effective_units("AP")
+    assert difference_over_resamples(0.1, np.full(400, 0.1), units) is None
+
+
+def test_the_interval_of_small_objects_rests_on_the_clips_that_hold_them():
+    frames = [
+        replace(frame([[0, 0, side, side]], [0], number=number), clip=str(number // 2))
+        for number, side in enumerate([10] * 6 + [50] * 14)
+    ]
+    resampling = Resampling.of(split(frames))
+    assert (resampling.effective_units("AP"), resampling.effective_units("APs")) == (10, 3)

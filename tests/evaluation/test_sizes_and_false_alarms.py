@@ -22,6 +22,8 @@ def pycocotools_precision(labels, predictions, ranges, categories):
     """(ranges, thresholds): the mean over the classes that have objects."""
     truth = COCO(labels)
     truth.dataset.setdefault("info", {})
+    for annotation in truth.anns.values():
+        annotation.setdefault("iscrowd", 0)  # SeaDronesSee's have none
     oracle = COCOeval(truth, truth.loadRes(str(predictions)), "bbox")
     oracle.params.catIds, oracle.params.maxDets = categories, [100]
     oracle.params.areaRng = [[low**2, high**2] for low, high in ranges]

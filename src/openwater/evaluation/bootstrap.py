@@ -13,7 +13,7 @@ import torch
 from scipy import sparse
 
 from openwater.data.index import Split
-from openwater.evaluation.coco_matching import AT_50, AT_75, CocoMatches
+from openwater.evaluation.coco_matching import AT_50, AT_75, SIZES, CocoMatches
 from openwater.evaluation.curves import FALSE_ALARM, HIT, RECALLS
 from openwater.evaluation.false_alarms import BUDGETS
 from openwater.evaluation.matches import Matches, list_objects
@@ -29,7 +29,7 @@ class Resampling:
 
     unit: str  # "clips" or "images"
     of_frame: np.ndarray  # the number of each frame's unit
-    effective_units: float  # so many equal ones would give as sure a mean over classes
+    split: Split
 
     @classmethod
     def of(cls, split: Split) -> "Resampling":
@@ -37,10 +37,10 @@ class Resampling:
         numbers: dict[str | int, int] = {}
         keys = (index if frame.clip is None else frame.clip for index, frame in enumerate(split.frames))
         clips = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-        if len(numbers) < len(clips) and (effective := _effective_units(split, clips)) >= FEWEST_CLIPS:
-            return cls("clips", clips, effective)
-        images = np.arange(len(clips))
-        return cls("images", images, _effective_units(split, images))
+        by_clips = cls("clips", clips, split)
+        if len(numbers) < len(clips) and by_clips.effective_units("AP") >= FEWEST_CLIPS:
+            return by_clips
+        return cls("images", np.arange(len(clips)), split)
 
     @property
     def units(self) -> int:
@@ -56,12 +56,22 @@ class Resampling:
         """How many there are in each resample, of the things that lie in these frames."""
         return self.weights @ np.bincount(self.of_frame[frames], minlength=self.units)
 
+    def effective_units(self, metric: str) -> float:
+        """So many equal units would make the metric as sure. It rests on fewer if its objects lie in few.
 
-def _effective_units(split: Split, of_frame: np.ndarray) -> float:
-    """Kish's number, with each unit's share of a class's objects, averaged over classes, as its weight."""
-    objects = list_objects(split)
-    shares = np.bincount(of_frame[objects.frames], 1 / split.class_counts()[objects.labels])
-    return round(float(shares.sum() ** 2 / (shares**2).sum()), 6) if shares.any() else 0.0
+        This is Kish's number, with each unit's share of a class's objects, summed over classes, as its weight.
+        """
+        frames, labels, areas = self._objects
+        is_counted = areas <= SIZES["s" if metric == "APs" else ""][1]
+        frames, labels = frames[is_counted], labels[is_counted]
+        shares = np.bincount(self.of_frame[frames], 1 / np.bincount(labels)[labels])
+        return round(float(shares.sum() ** 2 / (shares**2).sum()), 6) if shares.any() else 0.0
+
+    @cached_property
+    def _objects(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        objects = list_objects(self.split)
+        areas = np.concatenate([frame.areas[~frame.ignored] for frame in self.split.frames])
+        return objects.frames, objects.labels, areas
 
 
 def resample_metrics(

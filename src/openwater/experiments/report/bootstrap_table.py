@@ -30,7 +30,8 @@ class Bootstrap:
         own, base = (self._resampled(one, measure) for one in (entry, self.comparison.baseline))
         if self.resampling is None or plain is None or own is None or base is None:
             return None
-        return difference_over_resamples(plain.value, own - base, self.resampling.effective_units)
+        units = self.resampling.effective_units(METRIC_NAMES[measure])
+        return difference_over_resamples(plain.value, own - base, units)
 
     def sheet(self, chosen: Sequence[str] | None = None) -> Sheet | None:
         """`chosen` is the report's `columns`."""
