@@ -84,37 +84,40 @@ LIKE_NCCL = """
     dist.destroy_process_group = destroy
 """
 
+# In every process from its start, since the other ranks do not run the first one's script.
+FAULTS = """
+    import signal
+
+    fault = os.environ.get("FAULT")
+    if fault == "start":
+        os._exit(3)
+    if fault in ("kill", "error"):
+        from openwater.training.module import DetectionModule
+
+        def failing(self, window, update=DetectionModule.update):
+            if self.current_epoch == 1 and fault == "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if self.current_epoch == 1:
+                raise ZeroDivisionError("in a part")
+            update(self, window)
+
+        DetectionModule.update = failing
+"""
+
 FAILING_RANKS = """
-    import multiprocessing, os, signal, sys
-    from pathlib import Path
+    import os, sys
     import psutil
     from support import result, run_folders
     from openwater.cli.main import main
-    from openwater.training.module import DetectionModule
 
-    update, fault = DetectionModule.update, os.environ.get("FAULT")
-    if fault == "start" and __name__ != "__main__":
-        os._exit(3)
-
-    def failing(self, window):
-        if self.global_rank == 1 and self.current_epoch == 1:
-            if fault == "kill":
-                os.kill(os.getpid(), signal.SIGKILL)
-            if fault == "error":
-                raise ZeroDivisionError("in a part")
-        update(self, window)
-
-    DetectionModule.update = failing
-
-    if __name__ == "__main__":
-        for fault in sys.argv[2].split(","):
-            os.environ["FAULT"] = fault
-            main(["train", *sys.argv[3:], f"output={sys.argv[1]}"])
-            left = [one for one in psutil.Process().children(True) if "tracker" not in str(one.cmdline())]
-            (folder,) = run_folders(sys.argv[1])
-            history = folder / "history.csv"
-            epochs = len(history.read_text().splitlines()) - 1 if history.exists() else 0
-            print(f"{fault}: {epochs} epochs, {len(left)} left, {result(folder).get('error', 'finished')}")
+    for fault in sys.argv[2].split(","):
+        os.environ["FAULT"] = fault
+        main(["train", *sys.argv[3:], f"output={sys.argv[1]}"])
+        left = [one for one in psutil.Process().children(True) if "tracker" not in str(one.cmdline())]
+        (folder,) = run_folders(sys.argv[1])
+        history = folder / "history.csv"
+        epochs = len(history.read_text().splitlines()) - 1 if history.exists() else 0
+        print(f"{fault}: {epochs} epochs, {len(left)} left, {result(folder).get('error', 'finished')}")
 """
 
 
@@ -122,9 +125,12 @@ def on_two_gpus(output, faults):
     """Trains the same run once for each fault, in one process."""
     keys = [key for key in TINY if not key.startswith("trainer.")]
     keys += ["epochs=2", "data.limit=4", "image_size=64", "workers=1", "trainer.devices=2", *ONE_UPDATE[:2]]
-    return pretend_gpu.script(FAILING_RANKS, output, faults, *keys, devices=2, patch=LIKE_NCCL).stdout
+    return pretend_gpu.script(
+        FAILING_RANKS, output, faults, *keys, devices=2, patch=LIKE_NCCL + FAULTS
+    ).stdout
 
 
+@pytest.mark.slow
 def test_a_killed_rank_ends_the_run_which_resumes_and_leaves_in_order(tmp_path):
     said = on_two_gpus(tmp_path, "kill,none")
     assert "kill: 1 epochs, 0 left, Rank 1 ended with status -9. It may have run out of memory." in said, said
