@@ -59,7 +59,7 @@ class Resampling:
     def effective_units(self, metric: str) -> float:
         """So many equal units would make the metric as sure. It rests on fewer if its objects lie in few.
 
-        This is Kish's number, with each unit's share of a class's objects, summed over classes, as its weight.
+        This is Kish's number. A unit's weight is its share of each class's objects, summed over classes.
         """
         frames, labels, areas = self._objects
         is_counted = areas <= SIZES["s" if metric == "APs" else ""][1]
