@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from sightings.simulated_flights import ROUTES, SimulatedFlight, simulate
 
 FOOTAGE = {"Waves": {"pictures": True}, "Featureless, with poses": {"poses": True}, "None": {}}
-FLIGHTS = {2: 4, 30: 1}  # of each route, at each frame rate
+FLIGHTS = {2: 3, 30: 1}  # of each route, at each frame rate
 LOOP = 10  # seconds
 
 

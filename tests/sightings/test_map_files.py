@@ -3,6 +3,7 @@
 import csv
 import json
 from dataclasses import replace
+from datetime import UTC, datetime
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -117,3 +118,10 @@ def test_a_flight_without_sightings_gives_valid_empty_files(tmp_path):
 )
 def test_degrees_and_minutes(latitude, longitude, expected):
     assert wording.degrees_and_minutes(replace(AFLOAT, latitude=latitude, longitude=longitude)) == expected
+
+
+def test_a_single_live_frame_says_when_it_was_seen():
+    one = sighting(1)
+    best = replace(one.best, frame=412, seconds=None, time=datetime(2026, 7, 1, 11, 57, 10, tzinfo=UTC))
+    facts = wording.facts(replace(one, frames=1, best=best))
+    assert facts == {"Close-up": f"{best.file_name}, frame 412", "Seen": "2026-07-01 11:57:10 UTC"}

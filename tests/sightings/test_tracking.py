@@ -93,6 +93,11 @@ def test_two_people_who_change_places_unseen_each_keep_a_close_up(fps, tmp_path)
     assert marked == objects == 3
 
 
+def test_two_people_side_by_side_are_followed_by_a_slow_search(tmp_path):
+    flight = staged(0.5, ("swimmer", 0.9, still(400, range(8))), ("swimmer", 0.6, still(440, range(8))))
+    assert [one.frames for one in group(flight, tmp_path)] == [8, 8]
+
+
 def test_who_leaves_the_picture_is_not_who_enters_it(tmp_path):
     leaving, entering = ({start + n: 20 + 150 * n for n in range(7)} for start in (0, 7))
     found = group(staged(2, ("swimmer", 0.9, leaving), ("swimmer", 0.6, entering)), tmp_path)

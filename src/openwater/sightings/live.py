@@ -1,6 +1,9 @@
 """Telling of each new sighting in a live source, once, as it happens."""
 
 import logging
+from collections import deque
+
+import numpy as np
 
 from openwater.inference.prediction import Prediction
 from openwater.sightings.camera_motion import MotionMeter
@@ -15,6 +18,7 @@ class Announcer:
 
     def __init__(self) -> None:
         self.tracker, self.meter = Tracker((0, 0)), MotionMeter()
+        self.arrivals: deque[float] = deque(maxlen=6)
 
     def __call__(self, prediction: Prediction) -> None:
         picture = prediction.picture
@@ -22,6 +26,9 @@ class Announcer:
         size, seconds = (picture.image.shape[1], picture.image.shape[0]), picture.time.timestamp()
         if size != self.tracker.size:  # a stream may come back at another size
             self.tracker, self.meter = Tracker(size), MotionMeter()
+        self.arrivals.append(seconds)
+        if len(self.arrivals) > 1:
+            self.tracker.interval = float(np.median(np.diff(self.arrivals)))
         is_measured = self.tracker.wants_motion(seconds, len(prediction) > 0)
         if not (len(prediction) or is_measured):
             return

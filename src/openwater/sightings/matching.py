@@ -52,7 +52,7 @@ class Matcher:
         covariance: np.ndarray,  # (8, 8) of the guess
     ) -> None:
         self.variances, self.reaches, self.priors = variances, reaches, priors
-        self.awaited = np.flatnonzero(is_awaited)
+        self.is_awaited, self.awaited = is_awaited, np.flatnonzero(is_awaited)
         self.offsets = found - expected[:, None]
         self.guess = Correction(np.zeros(8), covariance)
         powers = np.empty((len(expected), 6))
@@ -79,7 +79,7 @@ class Matcher:
 
         Two people who return together are easily exchanged, and both close-ups could then show one of them.
         """
-        if not (is_late := np.isin(matches.tracks, self.awaited)).any():
+        if not (is_late := self.is_awaited[matches.tracks]).any():
             return matches
         is_near = np.linalg.norm(self.offsets, axis=2) <= self.reaches[:, None]
         is_near &= np.isfinite(self.priors)

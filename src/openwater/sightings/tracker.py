@@ -7,6 +7,7 @@ side, as in `camera_motion`, and an object's size is the root of its area.
 import math
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from openwater.sightings.camera_filter import CameraFilter, Guess
 from openwater.sightings.camera_motion import IDENTITY, Motion, Size, to_pixels, to_units, warp
@@ -18,6 +19,8 @@ FARTHEST = 8  # half-pictures from the centre
 BRIEF_GAP = 1.1  # one missed frame at 2 frames a second
 SHORTEST_STEP, LONGEST_STEP = 1 / 120, 5.0  # a stream's frames may arrive in a burst
 MEASURING_STEP, SLOW_STEP, LONGEST_MEASURING_STEP = 0.4, 0.15, 0.6  # seconds; see `wants_motion`
+GLANCE_STEP, GLANCE_GAP = 0.07, 0.25  # seconds since the last update, and since a track's; see `glance`
+GLANCE_NEAR, GLANCE_CLEAR = 0.75, 1.25  # sizes: to a detection's own track at most, and to any other at least
 ANCHORED = 3  # matches that show the camera's motion better than a measurement would
 
 # Standard deviations for an object, in its sizes and seconds.
@@ -41,8 +44,9 @@ LABEL, NUMBER = 14, 15
 class Tracker:
     """Gives each detection the number of its track. Tracks are numbered from 0, as they begin."""
 
-    def __init__(self, size: Size, max_gap: float = MAX_GAP) -> None:
+    def __init__(self, size: Size, max_gap: float = MAX_GAP, interval: float = 0) -> None:
         self.size, self.max_gap = size, max_gap
+        self.interval = interval  # the usual seconds between searched frames
         self.count = 0
         self.state = np.empty((0, NUMBER + 1))
         self.seconds = -math.inf
@@ -55,6 +59,22 @@ class Tracker:
         if has_detections:
             return seconds - self.seconds >= SLOW_STEP or (waited >= MEASURING_STEP and not self.is_anchored)
         return len(self.state) > 0 and waited >= LONGEST_MEASURING_STEP
+
+    def glance(self, seconds: float, boxes: np.ndarray, labels: np.ndarray) -> list[int] | None:
+        """Each detection's track, if that is obvious so soon after an update. The filters are not changed.
+
+        At 30 frames a second, this spares them up to two frames in three.
+        """
+        state, elapsed = self.state, seconds - self.seconds
+        if elapsed > GLANCE_STEP or not len(state):
+            return None
+        expected = warp(IDENTITY + self.camera.velocity * elapsed, state[:, PLACE])
+        distances = cdist(to_units((boxes[:, :2] + boxes[:, 2:]) / 2, self.size), expected) / state[:, SIZE]
+        detections, tracks = np.nonzero((distances < GLANCE_CLEAR) & (labels[:, None] == state[:, LABEL]))
+        if detections.tolist() != list(range(len(boxes))) or len(set(tracks.tolist())) < len(boxes):
+            return None
+        is_sure = (distances[detections, tracks] < GLANCE_NEAR) & (state[tracks, MISSED] < GLANCE_GAP)
+        return state[tracks, NUMBER].astype(int).tolist() if is_sure.all() else None
 
     def update(
         self, seconds: float, boxes: np.ndarray, labels: np.ndarray, is_measured: bool, motion: Motion | None
@@ -136,8 +156,9 @@ class Tracker:
         priors = np.log(chances / (1 - chances) / NEW_OBJECTS)[:, None] - 2.5 * np.log1p(size_changes**2 / 4)
         priors[state[:, LABEL, None] != found[:, LABEL]] = -np.inf
         variances = state[:, PLACE_VARIANCE] + (BOX_NOISE * sizes) ** 2
-        is_awaited = (gaps > BRIEF_GAP) & (state[:, HITS] >= ESTABLISHED)
-        is_due = (gaps <= BRIEF_GAP) & ((chances > 0.5) | (elapsed >= SLOW_STEP))
+        is_brief = gaps <= max(BRIEF_GAP, 1.5 * self.interval)  # a slow search has not missed anything yet
+        is_awaited = ~is_brief & (state[:, HITS] >= ESTABLISHED)
+        is_due = is_brief & ((chances > 0.5) | (elapsed >= SLOW_STEP))
         is_due &= self._outside(state[:, PLACE]) <= 1
         due = min(int(is_due.sum()), len(found))
 

@@ -70,8 +70,9 @@ class VideoPass:
         self.recording, self.pose_at, self.pictures = recording, pose_at, pictures
         width, height = np.maximum(self.rows[:, BOX][:, 2:].max(0), SMALLEST_FRAME)
         self.size = recording.size if recording else (int(width), int(height))
-        self.interval = min(search.frame_interval(name), LONGEST_LOOK)
-        self.tracker, self.meter = Tracker(self.size, max_gap), MotionMeter()
+        interval = search.frame_interval(name)
+        self.interval = min(interval, LONGEST_LOOK)
+        self.tracker, self.meter = Tracker(self.size, max_gap, interval), MotionMeter()
         self.tracks: dict[int, _Track] = {}
         self.recent_scenes: list[_Scene] = []
         self.groups: list[Group] = []
@@ -79,6 +80,8 @@ class VideoPass:
 
     def run(self) -> list[Group]:
         for number, seconds, rows, is_read in self._frames():
+            if len(rows) and self._glance(seconds, rows):
+                continue
             if len(rows) or self.tracker.wants_motion(seconds, has_detections=False):
                 self._update(number, seconds, rows, is_read)
         self._finish_scenes(np.inf)
@@ -102,6 +105,17 @@ class VideoPass:
         while rows is not None:
             yield int(rows[0, PLACE]), rows[0, SECONDS], rows, False
             rows = next(pictures, None)
+
+    def _glance(self, seconds: float, rows: np.ndarray) -> bool:
+        """Whether the frame could be added without an update, which a new close-up needs."""
+        if (numbers := self.tracker.glance(seconds, rows[:, BOX], rows[:, LABEL])) is None:
+            return False
+        found = list(zip(numbers, rows.tolist(), strict=True))
+        if any(row[SCORE] > self.tracks[number].best[SCORE] for number, row in found):
+            return False
+        for number, row in found:
+            self._add(number, row)
+        return True
 
     def _update(self, number: int, seconds: float, rows: np.ndarray, is_read: bool) -> None:
         is_measured = self.tracker.wants_motion(seconds, len(rows) > 0)

@@ -76,10 +76,12 @@ def position_moment(sighting: Sighting) -> str:
 
 def facts(sighting: Sighting) -> dict[str, str]:
     best = sighting.best
-    frame = "" if best.frame is None else f", frame {best.frame}"
+    frame = "" if best.seconds is None else f", frame {best.frame}"
     found = {"Close-up": place_in_footage(best) + frame}
     if sighting.frames > 1:
         found |= {"First seen": _moment(sighting.first), "Last seen": _moment(sighting.last)}
+    elif best.time:
+        found["Seen"] = _clock(best.time)
     return found
 
 
@@ -93,7 +95,7 @@ def place_in_footage(detection: Detection) -> str:
     if detection.page is not None:
         return f"{name}, page {detection.page}"
     if detection.seconds is None:
-        return name
+        return name if detection.frame is None else f"{name}, frame {detection.frame}"
     minutes, tenths = divmod(round(detection.seconds * 10), 600)
     return f"{name} at {minutes}:{tenths / 10:04.1f}"
 
