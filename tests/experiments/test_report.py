@@ -95,6 +95,10 @@ def test_it_writes_every_table_and_figure_and_prints_the_page(sweep):
     tables = ("results", "differences", "published", "classes", "breakdown", "bootstrap", "recall", "sizes")
     expected = {f"tables/t-{name}.{suffix}" for name in tables for suffix in ("md", "csv", "tex")}
     expected |= {f"figures/t-{name}.pdf" for name in FIGURES.split()}
+    charts = list(sweep.output.glob("figures/t-*-*.pdf"))
+    galleries = {"misses", "false_alarms", "frames"}
+    assert {path.name.split("-")[1] for path in charts} == set(FIGURES.split()) - galleries
+    expected |= {f"figures/{path.name}" for path in charts}
     assert {path.relative_to(sweep.output).as_posix() for path in sweep.output.glob("[tf]*/*")} == expected
     assert all(path.read_bytes().startswith(b"%PDF") for path in sweep.output.glob("figures/*"))
     links = {attributes["href"] for tag, attributes in sweep.page.tags if tag == "a"}

@@ -225,7 +225,9 @@ class Charts:
         for number, (axes, entry) in enumerate(zip(grid, self.analysed, strict=True)):
             _draw_counts(axes, np.mean([seed.confusion for seed in self.analyses.of(entry)], 0))
             axes.set_title(shorten(entry.label))
-            axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
+            axes.set_xticks(
+                range(len(names)), names, rotation=60, ha="right", va="center", rotation_mode="anchor"
+            )
             axes.set_yticks(range(len(names)), names)
             axes.set(xlabel="Predicted", ylabel="True")
             axes.tick_params(labelleft=number % per_line == 0)
@@ -245,7 +247,8 @@ class Charts:
                 means, deviations = _means_and_deviations([band.figures[entry] for band in part.bands])
                 axes.errorbar(np.arange(len(means)) + offset, means, deviations, ls="", **self.looks[entry])
             _name_bands(axes, part.bands)
-            axes.set(label=part.title, xlabel=part.title, xlim=(-0.5, len(part.bands) - 0.5))
+            counted = ", with object counts" if part.bands[0].objects else ""
+            axes.set(label=part.title, xlabel=part.title + counted, xlim=(-0.5, len(part.bands) - 0.5))
             score_axis(axes.yaxis, self.notation, part.measure)
             axes.set_ylim(np.clip(axes.get_ylim(), -0.02, 1.02).tolist())
             axes.grid(False, axis="x")
