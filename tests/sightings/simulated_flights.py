@@ -148,7 +148,7 @@ def simulate(route, fps, seconds=40, objects=20, seed=0, missing=0.1, false_alar
             found.append((None, "swimmer", place, side, generator.uniform(0.25, 0.5)))
         for number, name, centre, side, score in found:
             extent = side * np.exp(generator.normal(0, 0.1, 2))
-            corner = centre + generator.normal(0, 0.1 * side, 2) - extent / 2
+            corner = (centre + generator.normal(0, 0.1 * side, 2)).clip(0, SIZE) - extent / 2
             place = {"file_name": "flight.avi", "frame": frame, "seconds": round(frame / fps, 3)}
             box = np.round([*corner, *extent], 2).tolist()
             records.append(place | {"category_name": name, "bbox": box, "score": score, "object": number})
