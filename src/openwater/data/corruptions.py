@@ -165,7 +165,7 @@ SIMULATIONS: dict[str, tuple[Callable[[np.ndarray, Any, Generator], np.ndarray],
 def _veil(image: np.ndarray, cover: np.ndarray, colour: tuple[float, float, float]) -> np.ndarray:
     """Replaces a share of the scene's light by `colour`. `cover` is a map of that share, of any size."""
     cover = _resize(cover.astype(np.float32, copy=False), (image.shape[1], image.shape[0]))
-    veiled, colours = np.empty(image.shape, np.uint8), np.tile(np.float32(colour), (image.shape[1], 1))
+    veiled, colours = np.empty(image.shape, np.uint8), np.full((image.shape[1], 3), colour, np.float32)
     for top in range(0, len(image), ROWS_AT_ONCE):
         rows = slice(top, top + ROWS_AT_ONCE)
         light = cv2.LUT(image[rows], TO_LIGHT)

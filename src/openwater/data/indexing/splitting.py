@@ -128,8 +128,8 @@ def assign_folds(frames: Sequence[Frame], classes: int, folds: int, seed: int) -
     def flaws(fold_of: np.ndarray) -> tuple[float, ...]:
         folds_with_class = np.sum([has_class[fold_of == fold].any(axis=0) for fold in range(folds)], axis=0)
         error = np.abs(np.bincount(fold_of, sizes) * folds / len(frames) - 1).mean()
-        always_learnt = (folds_with_class > 1).sum()
-        return -always_learnt, error > UNEVEN_FOLDS, -folds_with_class.sum(), error
+        always_learnt = int((folds_with_class > 1).sum())
+        return -always_learnt, bool(error > UNEVEN_FOLDS), -folds_with_class.sum(), error
 
     best = min((draw() for _ in range(DRAWS)), key=flaws)
     fold_at = {

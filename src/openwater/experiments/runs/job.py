@@ -171,7 +171,7 @@ class JobMaker:
             users_sources,
             pixels,
             inputs,
-            dataset.fold and folds_identity(settings, inputs, precision, dataset.fold),
+            folds_identity(settings, inputs, precision, dataset.fold) if dataset.fold else None,
         )
 
     def _placed_trainer(self, settings: TrainSettings) -> TrainerSettings:

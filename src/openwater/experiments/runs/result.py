@@ -95,7 +95,7 @@ def read_labels(folder: Path) -> Split:
 
 def _read_frame(stored: dict[str, Any]) -> Frame:
     areas = stored.get("stated_areas")
-    converted = {
+    converted: dict[str, Any] = {
         "path": Path(stored["path"]),
         "boxes": np.array(stored["boxes"], np.float64).reshape(-1, 4),
         "labels": np.array(stored["labels"], np.int64),

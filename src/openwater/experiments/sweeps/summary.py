@@ -60,8 +60,8 @@ def print_robustness(rows: Mapping[str, Sequence[Result]], kinds: Sequence[str])
             stored = [result["robustness"] for result in results]
             mean = statistics.fmean(one["kinds"][kind]["AP"] for one in stored for kind in kinds)
             rehearsed = "yes" if set(kinds) & set(stored[0]["trained_on"] or ()) else "no"
-            lines[label] = {"clean": clean, "mean": mean, "ratio": mean / clean if clean else None}
-            lines[label] |= {"rehearsed": rehearsed}
+            ratio = mean / clean if clean else None
+            lines[label] = {"clean": clean, "mean": mean, "ratio": ratio, "rehearsed": rehearsed}
     if lines:
         console.print(f"Under {', '.join(kinds)}. {SIMULATED}")
         print_table(HEADINGS[0], ROBUSTNESS_COLUMNS, lines)
