@@ -139,7 +139,7 @@ def _panel_pdfs(figure: Figure) -> Iterator[tuple[str, bytes]]:
             other.set_visible(other is axes)
         axes.tick_params(labelleft=True, labelbottom=True)
         _fill_column(figure, axes, height, legend_height)
-        yield axes.get_label() or axes.get_title("left") or axes.get_ylabel(), _to_pdf(figure)
+        yield str(axes.get_label() or axes.get_title("left") or axes.get_ylabel()), _to_pdf(figure)
 
 
 def _narrow_legend(figure: Figure) -> float:
@@ -154,7 +154,7 @@ def _narrow_legend(figure: Figure) -> float:
         legend = figure.legend(
             handles, labels, loc="lower center", ncols=columns, borderaxespad=0, borderpad=0.2
         )
-        width, height = legend.get_window_extent().size / figure.dpi
+        width, height = np.divide(legend.get_window_extent().size, figure.dpi)
         if width <= COLUMN:
             break
     return float(height) + 2 * MARGIN
@@ -164,8 +164,8 @@ def _fill_column(figure: Figure, axes: Axes, height: float, below: float) -> Non
     """Makes the figure as tall as a plot of `height` inches, its labels, and `below` inches under them."""
     inner, outer = axes.get_window_extent(), axes.get_tightbbox(for_layout_only=True)
     assert outer
-    left, bottom = (inner.min - outer.min) / figure.dpi + MARGIN
-    right, top = (outer.max - inner.max) / figure.dpi + MARGIN
+    left, bottom = np.subtract(inner.min, outer.min) / figure.dpi + MARGIN
+    right, top = np.subtract(outer.max, inner.max) / figure.dpi + MARGIN
     right = max(right, 0.15)  # a narrower plot has other ticks, and the last may stand at its edge
     total = below + bottom + height + top
     figure.set_figheight(total)

@@ -160,7 +160,7 @@ class Charts:
             for entry, history in histories.items():
                 if column in history:
                     values = history[column].dropna().groupby(level="epoch").agg(["mean", "min", "max"])
-                    look = self.lines[entry] | ({"markevery": 1} if len(values) <= 12 else {})
+                    look: dict[str, Any] = self.lines[entry] | ({"markevery": 1} if len(values) <= 12 else {})
                     axes.plot(values.index, values["mean"], **look)
                     axes.fill_between(
                         values.index, values["min"], values["max"], fc=look["color"], alpha=0.15

@@ -234,10 +234,10 @@ def classes_sheet(comparison: Comparison, split: Split | None, chosen: Sequence[
         [Column(name) for name in classes],
         [[once(ACCURACY[key].heading), labels, *(scores[name, key] for name in classes)] for key in keys],
     )
-    totals = (
-        [Cell.plain(value, "quiet") for value in ("Objects", "", *map(counts.get, classes))] if counts else []
-    )
-    return replace(across, rows=[*across.rows, totals] if totals else across.rows, records=down)
+    if counts:
+        totals = ("Objects", "", *(counts[name] for name in classes))
+        across.rows.append([Cell.plain(value, "quiet") for value in totals])
+    return replace(across, records=down)
 
 
 def breakdown_sheet(comparison: Comparison, breakdowns: Sequence[Breakdown]) -> Sheet:

@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
+from typing import Any
 
 from openwater.data.corruption_kinds import KINDS, SIMULATED, STRENGTHS
 from openwater.experiments.report.cells import (
@@ -66,7 +67,7 @@ class Robustness:
                 points = [self._clean(entry), *(self._ap(entry, kinds, name) for name in STRENGTHS)]
                 means = [point.mean if point else math.nan for point in points]
                 deviations = [(point and point.deviation) or 0.0 for point in points]
-                look = charts.lines[entry] | {"markevery": 1}
+                look: dict[str, Any] = charts.lines[entry] | {"markevery": 1}
                 axes.errorbar(range(len(points)), means, deviations, **look)
             axes.set_xticks(range(1 + len(STRENGTHS)), ["clean", *STRENGTHS])
             axes.set(title=title, xlabel="Simulated strength")
