@@ -179,6 +179,7 @@ OTHER_VALUES = {
         "dry_run": "true",
         "changed_code": "reuse",
         "corruptions": "all",
+        "size_bins": "coco",
         "predict_with_second_look": "true",
         "device": "cpu",
         "jobs": 2,
