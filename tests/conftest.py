@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,19 @@ def isolated_user(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def own_modules_forgotten(request):
+    """Or a later test that writes a module of the same name would get this one's."""
+    if "tmp_path" not in request.fixturenames:
+        yield
+        return
+    before, folder = set(sys.modules), str(request.getfixturevalue("tmp_path"))
+    yield
+    for name in sys.modules.keys() - before:
+        if str(getattr(sys.modules[name], "__dict__", {}).get("__file__")).startswith(folder):
+            del sys.modules[name]
 
 
 def real_data(name):
