@@ -18,9 +18,11 @@ from openwater import datasets
 from openwater.data.index import Dataset
 from openwater.errors import OpenwaterError
 from openwater.experiments.report import page
+from openwater.experiments.report.cells import difference_cell
 from openwater.experiments.report.chart_style import Rendered
 from openwater.experiments.report.comparisons import compare
 from openwater.experiments.report.measures import ACCURACY
+from openwater.experiments.report.notation import Notation
 from openwater.experiments.report.significance import difference_over_folds
 from openwater.experiments.runs.result import read_labels
 from openwater.experiments.runs.stored import FoundRuns, Run, find_runs
@@ -98,6 +100,11 @@ def test_the_interval_over_folds_is_scipys_paired_one_widened_for_shared_trainin
     ours = difference_over_folds([*(baseline + change), None], [*baseline, 0.9])
     low, high = stats.ttest_rel(baseline + change, baseline).confidence_interval()
     assert ours == pytest.approx((change.mean(), (high - low) / 2 * (1 + folds / (folds - 1)) ** 0.5))
+
+
+def test_an_interval_ends_where_differences_of_scores_do():
+    cell = difference_cell(difference_over_folds([0.9, 0.1], [0.1, 0.5]), Notation())
+    assert cell.data == (pytest.approx(0.2), -1, 1, "within noise")
 
 
 def test_results_on_each_fold_make_one_table(tmp_path):

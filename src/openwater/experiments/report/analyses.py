@@ -125,8 +125,8 @@ def analyse_runs(runs: Sequence[Run], cache: Path, edges: Sequence[float] = DEFA
                 analyses.leave_out(run, arrays)
                 del files[run]
             else:
-                with atomic_writer(files[run]) as file:
-                    np.savez(file, allow_pickle=False, **arrays)
+                with atomic_writer(files[run]) as stream:
+                    np.savez(stream, allow_pickle=False, **arrays)
                 log.info(f"Analysed {run.name} ({number} of {len(new)})")
 
     for run, file in files.items():

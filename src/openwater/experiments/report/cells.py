@@ -53,11 +53,11 @@ def cost_cell(entry: Entry, measure: Measure) -> Cell:
 def difference_cell(difference: Difference | None, notation: Notation) -> Cell:
     if difference is None:
         return Cell()
-    value, margin = difference
-    if margin is None:
+    value, interval = difference.value, difference.interval
+    if interval is None:
         data = (value, None, None, "seed noise unknown")
         return Cell(notation.signed(value), data, is_percent=notation.percent)
-    return interval_cell(value, value - margin, value + margin, difference.verdict, notation)
+    return interval_cell(value, *interval, difference.verdict, notation)
 
 
 def interval_cell(value: float, low: float, high: float, verdict: str, notation: Notation) -> Cell:

@@ -101,9 +101,9 @@ class Charts:
                     hollow: dict[str, Any] = (
                         {} if difference.verdict in ("better", "worse") else {"mfc": "white"}
                     )
-                    axes.errorbar(
-                        difference.value, position, xerr=difference.margin, **self.looks[entry], **hollow
-                    )
+                    value, interval = difference.value, difference.interval
+                    bars = [[abs(end - value)] for end in interval] if interval else None
+                    axes.errorbar(value, position, xerr=bars, **self.looks[entry], **hollow)
             axes.set_yticks(range(len(others)), short_names([entry.label for entry in others], 24), color=INK)
             axes.tick_params(labelleft=number % 4 == 0)
             score_axis(axes.xaxis, self.notation, f"Δ {measure.name}")

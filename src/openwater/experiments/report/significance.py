@@ -22,6 +22,13 @@ class Difference(NamedTuple):
     margin: float | None  # half the confidence interval, if there is enough to tell the noise by
 
     @property
+    def interval(self) -> tuple[float, float] | None:
+        """Two scores differ by at most 1, however wide a few seeds or clips leave the margin."""
+        if self.margin is None:
+            return None
+        return max(self.value - self.margin, -1.0), min(self.value + self.margin, 1.0)
+
+    @property
     def verdict(self) -> str:
         if self.margin is None:
             return "unknown"
