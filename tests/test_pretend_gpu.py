@@ -10,10 +10,17 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "file", ["test_capture.py", "test_checks.py", pytest.param("test_runs.py", marks=pytest.mark.slow)]
+    ("file", "chosen"),
+    [
+        ("test_capture.py", "test"),
+        ("test_checks.py", "not compil"),
+        # In two halves, each of which takes about five minutes.
+        pytest.param("test_runs.py", "papers_model", marks=pytest.mark.slow),
+        pytest.param("test_runs.py", "not papers_model", marks=pytest.mark.slow),
+    ],
 )
-def test_the_gpu_tests_pass(file, tmp_path):
-    options = "-q", "-p", "no:cacheprovider", "-k", "not compil", f"--basetemp={tmp_path}"
+def test_the_gpu_tests_pass(file, chosen, tmp_path):
+    options = "-q", "-p", "no:cacheprovider", "-k", chosen, f"--basetemp={tmp_path}"
     printed = pretend_gpu.python(
         "-m", "pytest", *options, f"tests/gpu/{file}", cwd=ROOT, devices=2, timeout=1400
     ).stdout
