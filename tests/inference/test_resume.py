@@ -121,8 +121,10 @@ def test_a_resumed_search_equals_an_unbroken_one(
 def test_a_search_outlives_its_process(weights, card, unbroken, tmp_path, capsys, ending):
     terminal, inside = os.openpty()
     arguments = ["predict", spots.TRUST, f"weights={weights}", f"source={card}", f"output={tmp_path}"]
+    # As from a shell, also where the tests themselves run under nohup.
+    login = f"import os, signal; os.login_tty({inside}); signal.signal(signal.SIGHUP, signal.SIG_DFL)"
     process = subprocess.Popen(
-        [sys.executable, "-c", f"import os; os.login_tty({inside})\n{WAITING_COMMAND}", *arguments],
+        [sys.executable, "-c", f"{login}\n{WAITING_COMMAND}", *arguments],
         pass_fds=[inside],
         cwd=Path(__file__).parents[1],
     )
