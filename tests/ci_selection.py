@@ -7,7 +7,6 @@ PAPER_EXPORT = "tests/inference/test_export.py::test_every_part_exports_for_any_
 # A slow test whose node id starts with one of these gets the `ci` marker.
 SLOW_TESTS_IN_CI = [
     "tests/test_release.py",
-    "tests/test_pretend_gpu.py",
     "tests/experiments/test_faults.py",
     "tests/training/test_distributed.py",
     "tests/experiments/test_sweeps.py::test_the_headline_command_trains_on_real_images",

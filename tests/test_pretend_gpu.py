@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
     [
         ("test_capture.py", "test"),
         ("test_checks.py", "not compil"),
-        # In two halves, each of which takes about five minutes.
+        # In two halves, so that neither comes near the time limit.
         pytest.param("test_runs.py", "papers_model", marks=pytest.mark.slow),
         pytest.param("test_runs.py", "not papers_model", marks=pytest.mark.slow),
     ],
