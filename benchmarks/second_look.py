@@ -23,6 +23,7 @@ from openwater.inference.weights import read_card
 CLASSES = ("swimmer", "boat")
 RUNTIMES = {"torch": "PyTorch", "onnx": "ONNX Runtime", "openvino": "OpenVINO"}
 ONE_PASS = {"second_look": False}
+OTHER_VIEWS = {"A second look after 0.5": {"first_pass": 0.5}, "One full pass": ONE_PASS}
 CROWD = 500
 PLOT = Path("outputs/second-look.png")
 
@@ -65,20 +66,17 @@ def second_look(bench: Bench) -> None:
         work = f"A second look after {first_pass} in {RUNTIMES[name]} (AP {_listed(ap)})"
         row(f"{work} on 4K JPEGs, {against}", timed, on_folder[fastest])
         row(f"{work} on 1080p video, {against}", ours("predict", source=video, **keys), on_video)
-        points[f"Second look, {RUNTIMES[name]}"] = _ms(timed), ap
+        points[f"Tuned second look, {RUNTIMES[name]}"] = _ms(timed), ap
 
-    best = min(models, key=lambda name: points[f"Second look, {RUNTIMES[name]}"][0])
+    best = min(models, key=lambda name: points[f"Tuned second look, {RUNTIMES[name]}"][0])
     keys = {"model": models[best], "device": device}
-    timed, ap = (
-        ours("predict", source=folder, views=ONE_PASS, **keys),
-        _ap(val, ours("detections", images=images, views=ONE_PASS, **keys)),
-    )
-    row(
-        f"One full pass in {RUNTIMES[best]} (AP {_listed(ap)}) on 4K JPEGs, {against}",
-        timed,
-        on_folder[fastest],
-    )
-    points[f"One pass, {RUNTIMES[best]}"] = _ms(timed), ap
+    for name, views in OTHER_VIEWS.items():
+        timed = ours("predict", source=folder, views=views, **keys)
+        ap = _ap(val, ours("detections", images=images, views=views, **keys))
+        work = f"{name} in {RUNTIMES[best]} (AP {_listed(ap)})"
+        row(f"{work} on 4K JPEGs, {against}", timed, on_folder[fastest])
+        row(f"{work} on 1080p video, {against}", ours("predict", source=video, views=views, **keys), on_video)
+        points[f"{name}, {RUNTIMES[best]}"] = _ms(timed), ap
     for scene, count in {"Empty sea": 0, f"A crowd of {CROWD}": CROWD}.items():
         source = _write_scene(val, bench.scratch / f"scene-{count}", count, bench.count(8, 64))
         twice, once = (ours("predict", source=source, views=views, **keys) for views in ({}, ONE_PASS))

@@ -18,7 +18,7 @@ from openwater.overlapping import overlapping_pairs
 Detect = Callable[[Tensor], list[Detections]]  # inputs → what each shows, in its own pixels
 
 FAINTEST_CANDIDATE = 0.02
-LARGEST_CANDIDATE = 0.55 * WINDOW  # a larger object was seen well enough, and would lack its surroundings
+LARGEST_CANDIDATE = 0.8 * WINDOW  # a larger object was seen well enough, and would hardly fit in a window
 MARGIN = 8  # of a window around the candidates that it is for
 SEAM = 2  # a box that ends this near its window's edge may be cut off, or made of two windows
 GRIDS = (2, 3, 4, 6)  # windows along a side of a packed input. Each shape is compiled or captured once
