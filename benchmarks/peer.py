@@ -9,6 +9,7 @@ from typing import Any
 
 import cv2
 import torch
+import yaml
 from ultralytics import YOLO
 
 from benchmarks.timing import LATENCY_CALLS, LOADER_SAMPLES, MIN_SCORE, rates, serve
@@ -145,8 +146,19 @@ def boxes(weights: str, sources: list[str]) -> list[list[list[float]]]:
     return [result.boxes.data[:, [0, 1, 2, 3, 5]].tolist() for result in results]
 
 
-def export(weights: str, runtime: str) -> str:
-    return str(YOLO(weights).export(format=runtime, imgsz=FRAME))
+def export(weights: str, runtime: str, frame: tuple[int, int] = FRAME) -> str:
+    """OpenVINO's model is converted from ONNX: the peer's own way needs a tracer that torch has dropped."""
+    model = YOLO(weights)
+    path = str(model.export(format="onnx", imgsz=frame))
+    if runtime == "onnx":
+        return path
+    import openvino
+
+    folder = Path(f"{Path(path).stem}_openvino_model")
+    openvino.save_model(openvino.convert_model(path), folder / "model.xml", compress_to_fp16=False)
+    description = {"task": "detect", "stride": 32, "batch": 1, "imgsz": list(frame), "names": model.names}
+    (folder / "metadata.yaml").write_text(yaml.safe_dump(description))
+    return str(folder)
 
 
 def predict(model: str, source: str, device: str, batch: int) -> dict[str, Any]:

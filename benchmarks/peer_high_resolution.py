@@ -1,6 +1,5 @@
 """Ultralytics' side of the second look's rows: one pass at 1920 px, and SAHI's slices if it is there."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,9 +7,9 @@ from typing import Any
 import torch
 from ultralytics import YOLO
 
+from benchmarks import peer
 from benchmarks.timing import MIN_SCORE, rates, serve
 
-CORES = int(os.environ["OMP_NUM_THREADS"])
 SIZE, FRAME = 1920, (1088, 1920)
 LEAST_SCORED = 0.001
 SLICE, SLICE_OVERLAP = 640, 0.2
@@ -20,12 +19,12 @@ Found = list[tuple[list[float], float, str]]  # corners, score, class
 
 def _open(model: str) -> YOLO:
     detector = YOLO(model, task="detect")
-    detector.add_callback("on_predict_start", lambda _: torch.set_num_threads(CORES))
+    detector.add_callback("on_predict_start", lambda _: torch.set_num_threads(peer.CORES))
     return detector
 
 
 def export(weights: str, runtime: str) -> str:
-    return str(YOLO(weights).export(format=runtime, imgsz=FRAME))
+    return peer.export(weights, runtime, FRAME)
 
 
 def predict(model: str, source: str, device: str) -> list[float]:
