@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import cv2
+import numpy as np
 import torch
 import yaml
 from ultralytics import YOLO
@@ -115,6 +116,14 @@ def adopt(layers: str, classes: list[str], weights: str) -> None:
     model.save(weights)
 
 
+def _letterboxed(picture: np.ndarray) -> np.ndarray:
+    """A deep random network that has never seen grey padding saturates on it, and amplifies any rounding."""
+    zoom = FRAME[1] / max(picture.shape)
+    small = cv2.resize(picture, None, fx=zoom, fy=zoom)
+    spare = [FRAME[1] - side for side in small.shape[:2]]
+    return np.pad(small, [*((own // 2, own - own // 2) for own in spare), (0, 0)], constant_values=114)
+
+
 @torch.no_grad()
 def randomise(name: str, sources: list[str], weights: str) -> None:
     """Saves a model of one class that finds some dozens of things in these pictures."""
@@ -126,7 +135,7 @@ def randomise(name: str, sources: list[str], weights: str) -> None:
             layer.weight.uniform_(0.2, 0.5)  # larger gains would make the network chaotic
             layer.bias.uniform_(-0.3, 0.3)
             layer.momentum = 1.0
-    pictures = [cv2.resize(cv2.imread(source), FRAME[::-1])[..., ::-1].copy() for source in sources]
+    pictures = [_letterboxed(cv2.imread(source, cv2.IMREAD_COLOR_RGB)) for source in sources]
     images = torch.stack([torch.from_numpy(one) for one in pictures]).permute(0, 3, 1, 2) / 255
     network(images)  # the statistics become those of the pictures
     last = [branch[-1] for branch in network.model[-1].cv3]
