@@ -183,13 +183,20 @@ def repair(said, folder):
     subprocess.run([sys.executable, "-m", *shlex.split(command)], check=True, cwd=folder)
 
 
+def whole_copy(server, folder):
+    """The synced run, which has each epoch once, and has added none to the run that began online."""
+    begun = wandb_id(folder)
+    assert server.epochs(begun) in ([], [1], [1, 2])
+    assert server.epochs(f"{begun}-whole") == [1, 2, 3]
+    return server.runs[f"{begun}-whole"]
+
+
 @pytest.mark.parametrize("epoch", [2, pytest.param(3, marks=pytest.mark.slow)])
 def test_training_outlives_wandbs_process(tmp_path, server, monkeypatch, capfd, epoch):
     in_epoch(monkeypatch, epoch, kill_wandb)
     folder = trained(tmp_path / "my runs", "logger=wandb", "epochs=3")
     repair(capfd.readouterr(), folder)
-    assert server.epochs(wandb_id(folder)) == [1, 2, 3]
-    assert server.runs[wandb_id(folder)]["exitcode"] == 0
+    assert whole_copy(server, folder)["exitcode"] == 0
 
 
 @pytest.mark.parametrize("fault", ["silent", pytest.param("refusing", marks=pytest.mark.slow)])
@@ -201,8 +208,16 @@ def test_a_dropped_network_is_reported_with_its_repair(tmp_path, server, monkeyp
     assert 3 not in server.epochs(wandb_id(folder))
     server.fault = None
     repair(capfd.readouterr(), folder)
-    assert server.epochs(wandb_id(folder)) == [1, 2, 3]
-    assert server.runs[wandb_id(folder)]["summary"]["val/AP"] == result(folder)["metrics"]["AP"]
+    assert whole_copy(server, folder)["summary"]["val/AP"] == result(folder)["metrics"]["AP"]
+
+
+def test_a_run_that_is_resumed_offline_doubles_no_epoch(tmp_path, server, monkeypatch):
+    in_epoch(monkeypatch, 3, crash)
+    assert train(tmp_path, "logger=wandb", "epochs=3") == 1
+    folder = trained(tmp_path, "logger=wandb", "epochs=3", "logger.mode=offline")
+    subprocess.run([sys.executable, "-m", "wandb", "sync", *folder.glob("wandb/offline-run-*")], check=True)
+    assert server.epochs(wandb_id(folder)) == [1, 2]
+    assert whole_copy(server, folder)["exitcode"] == 0
 
 
 @pytest.mark.parametrize("first", ["offline", pytest.param("online", marks=pytest.mark.slow)])

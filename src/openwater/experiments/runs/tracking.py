@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 START_SECONDS = 30
 FINISH_SECONDS = 15
 UPLOAD_SECONDS = 120  # in place of that, with weights
+WHOLE_COPY = "-whole"  # ends the id of an offline run that began online
 # With these, `wandb agent` gives the command that it starts one run, whatever id that asks for.
 AGENT_VARIABLES = ("WANDB_SWEEP_ID", "WANDB_RUN_ID", "WANDB_SWEEP_PARAM_PATH")
 
@@ -136,8 +137,11 @@ class Tracker:
             keys["resume"] = "allow"
         self.folder.mkdir(parents=True, exist_ok=True)
         # Offline runs cannot resume. This one is given the whole history, which syncing those would double.
-        for earlier in self.folder.glob(f"wandb/offline-run-*-{keys.get('id')}"):
+        for earlier in self.folder.glob(f"wandb/offline-run-*-{keys.get('id')}*"):
             shutil.rmtree(earlier, ignore_errors=True)
+        # Syncing also adds to whatever the server has under that id already.
+        if mode == "offline" and any(self.folder.glob(f"wandb/run-*-{keys.get('id')}")):
+            keys["id"] += WHOLE_COPY
         self.run = wandb.init(dir=self.folder, mode=mode, settings=settings, **keys)
         self.description["id"] = self.run.id  # W&B may have chosen it
         if mode == "online":
