@@ -1,6 +1,6 @@
 import multiprocessing
-import os
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -59,25 +59,33 @@ def test_ranks_share_an_update_with_its_scrap_and_keep_their_stacks_full():
             torch.testing.assert_close(share[number], alone.batches[rank::2], rtol=0, atol=0)
 
 
-def mapped_file(tensor):
-    for line in Path("/proc/self/maps").read_text().splitlines():
-        start, stop = (int(address, 16) for address in line.split()[0].split("-"))
-        if start <= tensor.data_ptr() < stop:
-            return " ".join(line.split()[5:])
-    return None
+def mapped_from_dev_shm():
+    """Apart from the semaphores of queues, which take a page each."""
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    return {line for line in lines if "/dev/shm/" in line and "/dev/shm/sem." not in line}
 
 
-@pytest.mark.parametrize("has_memfd", [True, False])
-def test_batches_arrive_whole_without_using_dev_shm(has_memfd, monkeypatch):
+def test_batches_arrive_without_using_dev_shm():
     """Docker gives it 64 MB, and an update of the papers' recipe is 79 MB."""
-    if not has_memfd:
-        monkeypatch.delattr(os, "memfd_create", raising=False)
-    feed = data(2)
-    for window, plain in zip(feed.windows(0), data(0).windows(0), strict=True):
-        for batch, expected in zip(window.batches, plain.batches, strict=True):
-            torch.testing.assert_close(batch, expected, rtol=0, atol=0)
-            assert mapped_file(batch.images).endswith("(deleted)")
-            assert not any("/dev/shm" in mapped_file(tensor) for tensor in (batch.images, *batch.targets[:2]))
+    before, feed = mapped_from_dev_shm(), data(2)
+    held = list(feed.windows(0))
+    assert mapped_from_dev_shm() <= before
+    assert sum(len(window.batches) for window in held) == 16
+    feed.teardown()
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_workers_overwrite_no_batch_that_is_being_read_or_is_held(workers, monkeypatch):
+    def both_epochs(feed):
+        return [window.batches for epoch in range(2) for window in feed.windows(epoch)]
+
+    def slow_clone(tensor, clone=torch.Tensor.clone):
+        time.sleep(0.05 * (tensor.dtype == torch.uint8))  # the workers get as far ahead as they may
+        return clone(tensor)
+
+    expected, feed = both_epochs(data(0, images=35)), data(workers, images=35)
+    monkeypatch.setattr(torch.Tensor, "clone", slow_clone)
+    torch.testing.assert_close(both_epochs(feed), expected, rtol=0, atol=0)
     feed.teardown()
 
 

@@ -46,10 +46,11 @@ def _bucket(needed: float, smallest: int) -> int:
     return smallest
 
 
+BatchKey = tuple[int, list[int]]  # the epoch, and the samples of one batch
+
+
 @dataclass(frozen=True)
 class TrainingBatches:
-    """Indexed by (epoch, the samples of one batch)."""
-
     samples: Samples
     augmentation: Augmentation
     image_size: int
@@ -67,7 +68,7 @@ class TrainingBatches:
             self.samples, index, self.image_size, self.epochs - epoch, random, self.cropper
         )
 
-    def __getitem__(self, key: tuple[int, list[int]]) -> Batch:
+    def __getitem__(self, key: BatchKey) -> Batch:
         epoch, indices = key
         return collate([self.sample(epoch, index) for index in indices])
 

@@ -11,11 +11,11 @@ import torch
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
 
-from openwater.data.batches import Batch, EvaluationBatch, EvaluationBatches, TrainingBatches
+from openwater.data.batches import Batch, BatchKey, EvaluationBatch, EvaluationBatches, TrainingBatches
 from openwater.inference.prefetch import prefetch_map
 from openwater.processes import end_with_parent
 from openwater.training.recipe import Recipe
-from openwater.training.worker_transfer import send_tensors_in_memory_files
+from openwater.training.shared_slots import load_through_slots
 
 # Named, since a sweep's job would otherwise pass on its own way of starting, and import everything again.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
@@ -55,7 +55,7 @@ class DetectionData(LightningDataModule):
 
     def windows(self, epoch: int) -> Iterator[Window]:
         if self._stream_epoch != epoch:
-            self._stream = iter(self._loader(epoch))
+            self._stream = self._load(epoch)
         self._stream_epoch = None
         for window in self.recipe.windows(epoch, len(self.train.samples)):
             batches = [next(self._stream) for _ in self._own(window)]
@@ -63,7 +63,7 @@ class DetectionData(LightningDataModule):
                 self._stream_epoch = epoch + 1
             yield Window(batches, window[-1], self.batches_in_epoch)
 
-    def _keys(self, first_epoch: int) -> Iterator[tuple[int, list[int]]]:
+    def _keys(self, first_epoch: int) -> Iterator[BatchKey]:
         for epoch in range(first_epoch, self.recipe.epochs):
             batches = self.train.shuffled(epoch, self.recipe.batch_size)
             for window in self.recipe.windows(epoch, len(self.train.samples)):
@@ -74,28 +74,27 @@ class DetectionData(LightningDataModule):
         assert self.trainer
         return numbers[self.trainer.global_rank :: self.trainer.world_size]
 
-    def _loader(self, first_epoch: int) -> DataLoader[Batch]:
+    def _load(self, first_epoch: int) -> Iterator[Batch]:
         assert self.trainer
-        with_workers: dict[str, Any] = {}
+        keys = self._keys(first_epoch)
+        options: dict[str, Any] = {
+            "num_workers": self.workers,
+            "pin_memory": self.trainer.strategy.root_device.type == "cuda",
+            "generator": torch.Generator(),  # or starting a loader would shift the draws of drop-path
+        }
         if self.workers:
             # After a fork, OpenCV would wait for ever for the threads that were left behind.
             cv2.setNumThreads(1)
             # The step takes an update's batches all at once, so the whole of the next one has to be ready.
             per_update = len(self._own(range(self.recipe.batches_per_update)))
-            with_workers = {
+            options |= {
                 "prefetch_factor": math.ceil(per_update / self.workers) + 1,
                 "multiprocessing_context": START_METHOD,
                 "worker_init_fn": _start_worker,
             }
-        return DataLoader(
-            cast(Dataset[Batch], self.train),
-            batch_size=None,
-            sampler=self._keys(first_epoch),
-            num_workers=self.workers,
-            pin_memory=self.trainer.strategy.root_device.type == "cuda",
-            generator=torch.Generator(),  # or starting a loader would shift the draws of drop-path
-            **with_workers,
-        )
+            if START_METHOD == "fork":
+                return load_through_slots(self.train, keys, self.recipe.batch_size, **options)
+        return iter(DataLoader(cast(Dataset[Batch], self.train), batch_size=None, sampler=keys, **options))
 
 
 class _Epoch:
@@ -129,5 +128,3 @@ def _start_worker(number: int) -> None:
     end_with_parent()
     cv2.setNumThreads(1)  # a spawned worker inherits nothing
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the training process decides what Ctrl-C means
-    if sys.platform == "linux":
-        send_tensors_in_memory_files()
