@@ -35,7 +35,7 @@ class Check:
         self.options, self.scratch = options, scratch
         self.deadline = time.monotonic() + 60 * options.minutes
         self.device = choose_device("gpu")
-        self.precision = choose_precision("auto", self.device)
+        self.precision = choose_precision(options.precision, self.device)
         self.failures: list[str] = []
 
     def rows(self) -> Iterator[tuple[str, str]]:
@@ -109,6 +109,7 @@ def main() -> None:
     parser.add_argument("--peer", default=beside_us, help="a Python that has Ultralytics")
     parser.add_argument("--images", type=int, default=256, help="of an epoch")
     parser.add_argument("--image-size", type=int, default=640)
+    parser.add_argument("--precision", default="auto", help="as trainer.precision; the papers' is 32")
     parser.add_argument("--minutes", type=float, default=9.5, help="what does not fit in them is left out")
     options = parser.parse_args()
     options.peer = options.peer and str(Path(options.peer).absolute())
