@@ -250,6 +250,29 @@ def test_under_an_agent_each_seed_has_its_run_and_the_trial_has_their_mean(tmp_p
     assert os.environ["WANDB_RUN_ID"] == "trial1"
 
 
+def test_under_an_agent_each_trial_of_a_search_has_its_run(tmp_path, server, agent):
+    search = "hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "recipe.lr=interval(0.001,0.1)"
+    assert train(tmp_path, "logger=wandb", "-m", *search) == 0
+    epochs = {run: server.epochs(run) for run in server.runs}
+    assert len(epochs) == 2
+    assert epochs == {wandb_id(folder): [1] for folder in run_folders(tmp_path)}
+
+
+def test_under_an_agent_the_offline_copy_doubles_no_epoch_and_stays_in_the_sweep(
+    tmp_path, server, agent, monkeypatch, capfd
+):
+    in_epoch(monkeypatch, 3, kill_wandb)
+    folder = trained(tmp_path, "logger=wandb", "epochs=3")
+    assert os.environ["WANDB_RUN_ID"] == "trial1"
+    for name in tracking.AGENT_VARIABLES:  # the user's own terminal has none of them
+        monkeypatch.delenv(name)
+    repair(capfd.readouterr(), folder)
+    assert server.epochs("trial1") in ([], [1], [1, 2])
+    assert server.epochs("trial1-whole") == [1, 2, 3]
+    assert server.runs["trial1-whole"]["sweep"] == "sweep1"
+    assert server.runs["trial1-whole"]["summary"]["val/AP"] == result(folder)["metrics"]["AP"]
+
+
 @pytest.mark.slow
 def test_under_an_agent_a_single_run_is_the_trial_even_if_it_is_finished(
     tmp_path, server, agent, monkeypatch

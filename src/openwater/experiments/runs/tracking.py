@@ -6,7 +6,7 @@ import shlex
 import shutil
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -140,9 +140,11 @@ class Tracker:
         for earlier in self.folder.glob(f"wandb/offline-run-*-{keys.get('id')}*"):
             shutil.rmtree(earlier, ignore_errors=True)
         # Syncing also adds to whatever the server has under that id already.
-        if mode == "offline" and any(self.folder.glob(f"wandb/run-*-{keys.get('id')}")):
+        is_copy = mode == "offline" and any(self.folder.glob(f"wandb/run-*-{keys.get('id')}"))
+        if is_copy:
             keys["id"] += WHOLE_COPY
-        self.run = wandb.init(dir=self.folder, mode=mode, settings=settings, **keys)
+        with _as_agents_run(keys["id"]) if is_copy and is_under_agent() else nullcontext():
+            self.run = wandb.init(dir=self.folder, mode=mode, settings=settings, **keys)
         self.description["id"] = self.run.id  # W&B may have chosen it
         if mode == "online":
             log.info(f"W&B: {self.run.url}")
@@ -178,6 +180,18 @@ def apart_from_agent() -> Iterator[None]:
         yield
     finally:
         os.environ.update(hidden)
+
+
+@contextmanager
+def _as_agents_run(run_id: str) -> Iterator[None]:
+    """Opens a run of the agent's sweep under another id than the agent's."""
+    trial, os.environ["WANDB_RUN_ID"] = os.environ.get("WANDB_RUN_ID"), run_id
+    try:
+        yield
+    finally:
+        del os.environ["WANDB_RUN_ID"]
+        if trial:
+            os.environ["WANDB_RUN_ID"] = trial
 
 
 def _stop_service() -> None:

@@ -23,6 +23,7 @@ from openwater.experiments.runs.folder import RunFolder, lock_for
 from openwater.experiments.runs.identity import digest, settings_identity
 from openwater.experiments.runs.job import Job, JobMaker
 from openwater.experiments.runs.stored import Run
+from openwater.experiments.runs.tracking import apart_from_agent
 from openwater.experiments.sweeps import preflight
 from openwater.experiments.sweeps.expansion import Request
 from openwater.experiments.sweeps.launch import launch
@@ -173,7 +174,8 @@ class Search:
             except OpenwaterError as error:
                 trial.status, trial.error, trial.jobs = "failed", str(error), []
         self._write_manifest()  # first, so that these are the trials that a resumed search finishes
-        launch(_unfinished(trials), self.request)
+        with apart_from_agent():
+            launch(_unfinished(trials), self.request)
         for trial in trials:
             self._read_outcome(trial)
             if trial.status == "finished":
