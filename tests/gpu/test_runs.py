@@ -61,7 +61,8 @@ def test_a_run_on_the_fast_path_has_the_plain_runs_losses_and_the_next_seed_no_t
     run += "recipe.lr=0.0001", "data.limit=7"
     plain = trained(tmp_path / "plain", *run)
     assert "too short to repay a trial" in capsys.readouterr().out
-    fast = trained(tmp_path / "fast", *run, "cuda_graph=true", "batches_at_once=2")
+    # With workers, whose batches are pinned and then uploaded while the host runs ahead.
+    fast = trained(tmp_path / "fast", *run, "cuda_graph=true", "batches_at_once=2", "workers=2")
     assert "(a trial of" in capsys.readouterr().out
     assert result(plain)["training"]["step"] == PLAIN
     assert result(fast)["training"]["step"] == PLAIN | {"cuda_graph": True, "batches_at_once": 2}
