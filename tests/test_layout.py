@@ -40,6 +40,7 @@ LAYERS = [
     "extras",
     "files",
     "own_modules",
+    "environment",
     "errors",
 ]
 

@@ -16,6 +16,8 @@ from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
 from types import FrameType, ModuleType
 
+from openwater.environment import with_variables
+
 MARK = f"{os.sep}<openwater>"
 SAFE_PATH = "PYTHONSAFEPATH"
 
@@ -23,17 +25,14 @@ SAFE_PATH = "PYTHONSAFEPATH"
 @contextmanager
 def own_modules_in(folders: Iterable[os.PathLike[str]]) -> Iterator[None]:
     """Within this, modules given to `allow_import` are found in these folders, in child processes too."""
-    outer, safe_path = set(sys.path), os.environ.get(SAFE_PATH)
+    outer = set(sys.path)
     sys.path += [entry for folder in folders if (entry := f"{os.fspath(folder)}{MARK}") not in outer]
-    os.environ[SAFE_PATH] = "1"  # or each new interpreter would start with the current folder on its path
     try:
-        yield
+        # Or each new interpreter would start with the current folder on its path.
+        with with_variables({SAFE_PATH: "1"}):
+            yield
     finally:
         sys.path[:] = [entry for entry in sys.path if entry in outer or MARK not in str(entry)]
-        if safe_path is None:
-            os.environ.pop(SAFE_PATH, None)
-        else:
-            os.environ[SAFE_PATH] = safe_path
 
 
 def allow_import(module: str) -> None:

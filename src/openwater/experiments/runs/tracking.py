@@ -6,11 +6,12 @@ import shlex
 import shutil
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from openwater.config.train import LoggerSettings
+from openwater.environment import with_variables
 from openwater.processes import Interrupted
 from openwater.training.history import validation_values
 
@@ -143,7 +144,7 @@ class Tracker:
         is_copy = mode == "offline" and any(self.folder.glob(f"wandb/run-*-{keys.get('id')}"))
         if is_copy:
             keys["id"] += WHOLE_COPY
-        with _as_agents_run(keys["id"]) if is_copy and is_under_agent() else nullcontext():
+        with with_variables({"WANDB_RUN_ID": keys["id"]} if is_copy and is_under_agent() else {}):
             self.run = wandb.init(dir=self.folder, mode=mode, settings=settings, **keys)
         self.description["id"] = self.run.id  # W&B may have chosen it
         if mode == "online":
@@ -172,26 +173,9 @@ def is_under_agent() -> bool:
     return bool(os.environ.get("WANDB_SWEEP_ID"))
 
 
-@contextmanager
-def apart_from_agent() -> Iterator[None]:
+def apart_from_agent() -> AbstractContextManager[None]:
     """Within this, and in the processes that it starts, each job opens a W&B run of its own."""
-    hidden = {name: os.environ.pop(name) for name in AGENT_VARIABLES if name in os.environ}
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
-
-
-@contextmanager
-def _as_agents_run(run_id: str) -> Iterator[None]:
-    """Opens a run of the agent's sweep under another id than the agent's."""
-    trial, os.environ["WANDB_RUN_ID"] = os.environ.get("WANDB_RUN_ID"), run_id
-    try:
-        yield
-    finally:
-        del os.environ["WANDB_RUN_ID"]
-        if trial:
-            os.environ["WANDB_RUN_ID"] = trial
+    return with_variables(dict.fromkeys(AGENT_VARIABLES))
 
 
 def _stop_service() -> None:
